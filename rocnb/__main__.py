@@ -1,0 +1,5 @@
+import sys
+
+from rocnb.cli import main
+
+sys.exit(main())

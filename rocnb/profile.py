@@ -1,0 +1,179 @@
+"""`Profile`: the tables, with one thin method for each question.
+
+Methods import what they call, so that asking for a table never pays for Bokeh or a file format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from rocnb.errors import Error, Notice
+from rocnb.tables import Meta, Tables
+
+if TYPE_CHECKING:
+    from rocnb.views.explorer import Explorer
+
+File = str | PathLike[str]
+
+
+class _Table:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, profile: Profile, owner: type | None = None) -> pd.DataFrame:
+        return self if profile is None else profile.tables.table(self._name)
+
+
+class Profile:
+    """What a capture or a profile file holds. The last line of a cell shows it."""
+
+    dispatches = _Table()
+    copies = _Table()
+    calls = _Table()
+    ranges = _Table()
+    marks = _Table()
+    allocations = _Table()
+    counters = _Table()
+    samples = _Table()
+    instructions = _Table()
+    code_objects = _Table()
+    sources = _Table()
+    devices = _Table()
+    processes = _Table()
+    threads = _Table()
+
+    def __init__(self, tables: Tables | None = None) -> None:
+        self._tables = tables
+
+    @property
+    def tables(self) -> Tables:
+        if self._tables is None:
+            raise Error("This capture is still running. Use its profile after the `with` block.")
+        return self._tables
+
+    @property
+    def meta(self) -> Meta:
+        return self.tables.meta
+
+    @property
+    def notices(self) -> list[Notice]:
+        """Whatever makes this profile incomplete or suspect, each with its remedy. Empty means sound."""
+        return list(self.tables.notices)
+
+    def select(
+        self,
+        *,
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+        range: str | None = None,
+        kernel: str | None = None,
+        device: int | Iterable[int] | None = None,
+        process: int | Iterable[int] | None = None,
+    ) -> Profile:
+        """A smaller profile: what meets every condition given.
+
+        `range` and `kernel` are a whole name or else a regular expression to search for. A range takes
+        the work launched inside it, at any depth. A window takes each event that overlaps it, uncut.
+        """
+        from rocnb.analysis.selection import select
+
+        return Profile(select(self.tables, start_ns, end_ns, range, kernel, device, process))
+
+    def kernels(self) -> pd.DataFrame:
+        """Time by kernel, largest total first."""
+        from rocnb.analysis.totals import kernel_totals
+
+        return kernel_totals(self.tables)
+
+    def lines(self) -> pd.DataFrame:
+        """GPU time, launches, copies and waiting for each line of Python."""
+        from rocnb.analysis.lines import lines
+
+        return lines(self.tables)
+
+    def operators(self) -> pd.DataFrame:
+        """Host and GPU time by framework operator, from `--ops` or a loaded trace."""
+        from rocnb.analysis.operators import operators
+
+        return operators(self.tables)
+
+    def breakdown(self, by: str = "device") -> pd.DataFrame:
+        """Where the time went, by `device`, `range` or `step`."""
+        from rocnb.analysis.breakdown import breakdown
+
+        return breakdown(self.tables, by)
+
+    def findings(self) -> pd.DataFrame:
+        """What to fix first, ranked by an upper bound on the time saved."""
+        from rocnb.analysis.findings import findings
+
+        return findings(self.tables)
+
+    def metrics(self, by: str | None = "kernel") -> pd.DataFrame:
+        """Metrics derived from hardware counters, by `kernel`, by `dispatch`, or with None for all."""
+        from rocnb.analysis.metrics import metrics
+
+        return metrics(self.tables, by)
+
+    def hotspots(self, by: str = "line", **counts: Any) -> pd.DataFrame:
+        """PC samples by `line`, `instruction` or `kernel`, hottest first."""
+        from rocnb.analysis.hotspots import hotspots
+
+        return hotspots(self.tables, by, **counts)
+
+    def ranks(self) -> pd.DataFrame:
+        """Compute, communication and idle time for each rank of a distributed job."""
+        from rocnb.analysis.ranks import ranks
+
+        return ranks(self.tables)
+
+    def timeline(self) -> Any:
+        """The timeline alone, to show in a notebook."""
+        from rocnb.views.page import timeline
+
+        return timeline(self.tables)
+
+    def roofline(self) -> Any:
+        """Each counted kernel against the GPU's ceilings, to show in a notebook."""
+        from rocnb.views.roofline import roofline
+
+        return roofline(self.tables)
+
+    def explore(self) -> Explorer:
+        """Controls that drive the view and keep `.selection` up to date."""
+        from rocnb.views.explorer import Explorer
+
+        return Explorer(self.tables, self.select)
+
+    def save(self, path: File) -> Path:
+        """Write a `.rocnb` file, which `rocnb.load` opens."""
+        from rocnb.formats.rocnb_file import write
+
+        return write(self.tables, Path(path))
+
+    def to_html(self, path: File, *, title: str | None = None, redact: bool = False) -> Path:
+        """Write a report that needs no network. `redact` leaves out source, paths and host names."""
+        from rocnb.views.page import write_report
+
+        return write_report(self.tables, Path(path), title=title, redact=redact)
+
+    def to_perfetto(self, path: File) -> Path:
+        """Write a Perfetto trace, with flows from each launch to its kernels."""
+        from rocnb.formats.perfetto import write
+
+        return write(self.tables, Path(path))
+
+    def __repr__(self) -> str:
+        from rocnb.views.text import summary
+
+        return "<rocnb.Profile, still recording>" if self._tables is None else summary(self._tables)
+
+    def _repr_html_(self) -> str:
+        from rocnb.views.page import inline_html
+
+        return inline_html(self.tables)

@@ -1,0 +1,1 @@
+"""Finds ROCm, runs a capture and turns its spool into tables."""

@@ -1,0 +1,150 @@
+"""`Tables`: a profile's data in the columns of `schema`, each read when first used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb.errors import Notice
+from rocnb.schema import FLAG, FLOAT, SCHEMA, TEXT
+
+Loader = Callable[[Sequence[str] | None], pd.DataFrame]
+"""Reads the named columns of one table, or with None all of them, in the same row order each time.
+
+It may return more columns than were asked for, and leaves out those that its source lacks.
+"""
+
+
+@dataclass(frozen=True)
+class Meta:
+    """What is known of a profile as a whole. Every value can be written as JSON."""
+
+    name: str = ""
+    origin: str = ""  # "capture", "run", or the format that was read
+    created: str | None = None  # ISO 8601
+    start_ns: int | None = None  # the measured window, where the source has one
+    end_ns: int | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    emulated: bool = False
+    gpu_traced: bool = True  # false when GPU work could not be seen, so that none is not a finding
+    serialized: bool = False  # counting ran kernels one at a time, so gaps and overlap mean nothing
+    cell_file: str | None = None  # the file that `cell_line` counts in
+    details: Mapping[str, Any] = field(default_factory=dict)  # facts of one feature, under its name
+
+
+class _Table:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, tables: Tables, owner: type | None = None) -> pd.DataFrame:
+        return tables.table(self._name)
+
+
+class Tables:
+    dispatches = _Table()
+    copies = _Table()
+    calls = _Table()
+    ranges = _Table()
+    marks = _Table()
+    allocations = _Table()
+    counters = _Table()
+    samples = _Table()
+    instructions = _Table()
+    code_objects = _Table()
+    sources = _Table()
+    devices = _Table()
+    processes = _Table()
+    threads = _Table()
+
+    def __init__(
+        self,
+        data: Mapping[str, pd.DataFrame | Loader] | None = None,
+        meta: Meta | None = None,
+        notices: Iterable[Notice] | Callable[[Tables], Iterable[Notice]] = (),
+    ) -> None:
+        """Absent tables are empty and absent columns missing. `duration_ns` is derived if absent."""
+        self.meta = meta or Meta()
+        self._notices = notices if callable(notices) else list(notices)
+        self._unread = dict(data or {})
+        self._read: dict[str, dict[str, pd.Series]] = {name: {} for name in SCHEMA}
+        self._rows: dict[str, int] = {}
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        return list(dict.fromkeys(self._notices(self) if callable(self._notices) else self._notices))
+
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """One table, with rows in no promised order. Naming columns spares reading the others."""
+        read = self._read[name]
+        unread = None if columns is None else [column for column in columns if column not in read]
+        if name in self._unread and unread != []:
+            self._load(name, unread)
+        wanted = list(dict.fromkeys([*SCHEMA[name], *read]) if columns is None else columns)
+        for column in wanted:
+            if column not in read:
+                dtype = SCHEMA[name][column].dtype if column in SCHEMA[name] else TEXT
+                read[column] = _missing(dtype, self._rows.get(name, 0))
+        return pd.DataFrame({column: read[column] for column in wanted}, copy=False)
+
+    def rows(self, name: str) -> int:
+        if name not in self._rows:
+            self.table(name, [next(iter(SCHEMA[name]))])
+        return self._rows.get(name, 0)
+
+    def replace(
+        self,
+        meta: Meta | None = None,
+        notices: Iterable[Notice] = (),
+        **data: pd.DataFrame | Loader,
+    ) -> Tables:
+        """A copy with other tables or another `meta`, and with `notices` added. Nothing is read yet."""
+        added = list(notices)
+        kept = {name: self._loader(name) for name in SCHEMA}
+        return Tables({**kept, **data}, meta or self.meta, lambda _: [*self.notices, *added])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tables, ({name: self.table(name) for name in SCHEMA}, self.meta, self.notices)
+
+    def _loader(self, name: str) -> Loader:
+        return lambda columns: self.table(name, columns)
+
+    def _load(self, name: str, columns: list[str] | None) -> None:
+        source, read, schema = self._unread[name], self._read[name], SCHEMA[name]
+        if columns is not None and "duration_ns" in columns and "end_ns" in schema:
+            columns = [*columns, *({"start_ns", "end_ns"} - {*columns, *read})]
+        frame = source if isinstance(source, pd.DataFrame) else source(columns)
+        frame = frame.set_axis(pd.RangeIndex(len(frame)))
+        self._rows[name] = len(frame)
+        for column, values in frame.items():
+            if column not in read:
+                read[str(column)] = _typed(values, schema[column].dtype) if column in schema else values
+        if "duration_ns" not in read and "start_ns" in read and "end_ns" in read:
+            read["duration_ns"] = read["end_ns"] - read["start_ns"]
+        if columns is None or isinstance(source, pd.DataFrame):
+            del self._unread[name]
+
+
+def _typed(values: pd.Series, dtype: Any) -> pd.Series:
+    if values.dtype == dtype:
+        return values
+    if values.dtype.kind in "iu" and values.dtype == dtype.lower():
+        whole = pd.arrays.IntegerArray(values.to_numpy(), np.zeros(len(values), bool))
+        return pd.Series(whole, copy=False)
+    return values.astype(dtype)
+
+
+def _missing(dtype: str, rows: int) -> pd.Series:
+    # Untouched zeros take no memory, so a column that a format lacks costs one byte a row.
+    if dtype == TEXT:
+        codes = np.full(rows, -1, np.int8)
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index([], dtype=str), validate=False))  # type: ignore[call-arg]
+    if dtype == FLOAT:
+        return pd.Series(np.full(rows, np.nan), copy=False)
+    masked = pd.arrays.BooleanArray if dtype == FLAG else pd.arrays.IntegerArray
+    values = np.zeros(rows, bool if dtype == FLAG else dtype.lower())
+    return pd.Series(masked(values, np.ones(rows, bool)), copy=False)
