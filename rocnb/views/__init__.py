@@ -1,0 +1,1 @@
+"""What the user sees: the page, its timeline and tabs, plain text, and widgets."""

@@ -1,0 +1,99 @@
+"""The Jinja environment that every part of the page shares, and the packing of data into it."""
+
+import base64
+import json
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from rocnb.views import names, units
+
+HOME = Path(__file__).parent
+
+
+def render(template: str, **context: Any) -> Markup:
+    """Renders a file of `templates/` or `tabs/`. Every value is escaped unless it is `Markup`."""
+    return Markup(units.printable(_environment().get_template(template).render(context)))
+
+
+@cache
+def asset(path: str) -> str:
+    """The text of a style sheet or script, by its path under `views/`."""
+    return (HOME / path).read_text("utf-8")
+
+
+def pack(data: bytes | str, level: int = 6) -> Markup:
+    """Deflated, as base64, for `rocnb.unpack` in the page. No character of it needs escaping."""
+    raw = data.encode() if isinstance(data, str) else data
+    return Markup(base64.b64encode(zlib.compress(raw, level)).decode())
+
+
+@jinja2.pass_context
+def _short(context: jinja2.runtime.Context, name: Any) -> str:
+    if pd.isna(name):
+        return "(unnamed)"
+    return context.get("labels", {}).get(name) or names.short_name(name)
+
+
+@jinja2.pass_context
+def _kernel(context: jinja2.runtime.Context, name: Any) -> Markup:
+    full = "" if pd.isna(name) else name
+    shown = Markup('<span class="name" title="{}"><i style="background:{}"></i>{}</span>')
+    return shown.format(full, names.colour(full), _short(context, name))
+
+
+def _bar(share: Any, text: str | None = None, tone: str = "") -> Markup:
+    width = 0 if pd.isna(share) else 100 * min(max(share, 0), 1)
+    shown = Markup('<span class="share {}"><span><i style="width:{:.1f}%"></i></span><b>{}</b></span>')
+    return shown.format(tone, width, units.percent(share) if text is None else text)
+
+
+def _cell(value: Any, unit: str = "number") -> Markup:
+    shown = Markup('<td class="number" data-value="{}">{}</td>')
+    return shown.format("" if pd.isna(value) else value, _FILTERS[unit](value))
+
+
+def _show(**target: Any) -> Markup:
+    # As text, since JavaScript's numbers round nanoseconds above 2**53.
+    known = {
+        key: str(int(value)) if key.endswith("_ns") else units.printable(str(value))
+        for key, value in target.items()
+        if not pd.isna(value)
+    }
+    return Markup('data-show="{}" tabindex="0"').format(json.dumps(known))
+
+
+_FILTERS: dict[str, Any] = {
+    "duration": units.duration,
+    "size": units.size,
+    "rate": units.rate,
+    "count": units.count,
+    "number": units.number,
+    "percent": units.percent,
+    "plural": units.plural,
+    "short": _short,
+    "kernel": _kernel,
+    "bar": _bar,
+    "cell": _cell,
+}
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([HOME / "templates", HOME / "tabs"]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= _FILTERS
+    environment.globals["show"] = _show
+    environment.tests["missing"] = pd.isna
+    return environment
