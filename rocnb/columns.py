@@ -1,0 +1,146 @@
+"""Building a table's columns from what parsers give, with no Python for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rocnb.tables import Loader
+
+
+def lazy(rows: int, columns: Mapping[str, Any]) -> Loader:
+    """A table whose columns are arrays, constants, or functions that are called when theirs is wanted."""
+
+    def load(wanted: Sequence[str] | None) -> pd.DataFrame:
+        chosen = {name: value for name, value in columns.items() if wanted is None or name in wanted}
+        return frame(rows, {name: value() if callable(value) else value for name, value in chosen.items()})
+
+    return load
+
+
+def frame(rows: int, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Columns side by side, by position and uncopied. None stands for a column that the source lacks."""
+    arrays = {
+        name: v.array if isinstance(v, pd.Series) else v for name, v in columns.items() if v is not None
+    }
+    return pd.DataFrame(arrays, pd.RangeIndex(rows), copy=False)
+
+
+def nullable(column: pa.Array | pa.ChunkedArray) -> pd.arrays.IntegerArray:
+    if column.null_count == 0:
+        values = column.to_numpy(zero_copy_only=False)
+        return pd.arrays.IntegerArray(np.require(values, requirements="W"), np.zeros(len(column), bool))
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    return pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.require(missing, requirements="W"))
+
+
+def narrowed(column: pa.Array) -> pa.Array:
+    """Whole numbers in the smallest type that holds them."""
+    if column.type != pa.int64():
+        return column
+    low, high = (bound.as_py() or 0 for bound in pc.min_max(column).values())
+    fitting = (
+        kind for kind in (pa.int8(), pa.int16(), pa.int32()) if max(-low, high) < 1 << kind.bit_width - 1
+    )
+    return column.cast(next(fitting, column.type), safe=False)
+
+
+def categorical(column: pa.ChunkedArray) -> pd.Categorical:
+    """From Arrow's dictionary of bytes."""
+    whole = column.unify_dictionaries().combine_chunks()
+    names = [name.decode(errors="replace") for name in whole.dictionary.to_pylist()]
+    return coded(whole.indices.fill_null(-1).to_numpy(), names)
+
+
+def coded(codes: np.ndarray, names: Iterable[str | None]) -> pd.Categorical:
+    """`names[code]` for each code, or missing for -1. Names may repeat or be None."""
+    merged, distinct = pd.factorize(np.array(list(names), object))
+    small = np.append(merged, -1).astype(np.min_scalar_type(-len(distinct) - 1))
+    return pd.Categorical.from_codes(small[codes], pd.Index(distinct, dtype=str), validate=False)  # type: ignore[call-arg]
+
+
+def texts(values: Iterable[str | None]) -> pd.Categorical:
+    codes, names = pd.factorize(np.fromiter(values, object))
+    return coded(codes, names)
+
+
+def renamed(column: pd.Series | pd.Categorical, rename: Callable[[str], str | None]) -> pd.Categorical:
+    """Calls `rename` once for each distinct text."""
+    values = column.array if isinstance(column, pd.Series) else column
+    return coded(values.codes, map(rename, values.categories.tolist()))  # type: ignore[attr-defined]
+
+
+def numbered(column: pd.Series | pd.Categorical, number: Callable[[str], int | None]) -> Any:
+    """Calls `number` once for each distinct text."""
+    values = pd.Categorical(column)
+    return take(wholes(map(number, values.categories.tolist())), values.codes)
+
+
+def wholes(values: Iterable[int | None], kind: pa.DataType | None = None) -> pd.arrays.IntegerArray:
+    return nullable(pa.array(list(values), kind or pa.int64()))
+
+
+def field(records: Iterable[Any], path: str) -> Iterable[Any]:
+    return map(attrgetter(path), records)
+
+
+def positions(keys: Any, wanted: Any) -> np.ndarray:
+    """Where each of `wanted` first is among the whole numbers `keys`, or -1. Missing values match nothing."""
+    keys, wanted = pd.array(keys, "Int64", copy=False), pd.array(wanted, "Int64", copy=False)
+    rows = np.flatnonzero(~keys.isna())[::-1]
+    known, asked = keys.to_numpy("int64", na_value=0)[rows], wanted.to_numpy("int64", na_value=0)
+    if len(known) == 0:
+        return np.full(len(asked), -1)
+    low, high = int(known.min()), int(known.max())
+    if high - low < 8 * len(known) + 4096:
+        table = np.full(high - low + 2, -1)
+        table[known - low] = rows
+        found = table[np.minimum((asked - low).view(np.uint64), high - low + 1).view(np.int64)]
+    else:
+        distinct = ~pd.Index(known).duplicated(keep="last")
+        found = np.append(rows[distinct], -1)[pd.Index(known[distinct]).get_indexer(asked)]
+    found[wanted.isna()] = -1
+    return found
+
+
+def take(values: Any, rows: np.ndarray) -> Any:
+    """`values[rows]`, and missing where a row is -1."""
+    array = values.array if isinstance(values, pd.Series) else values
+    if isinstance(array, np.ndarray | pd.arrays.NumpyExtensionArray):
+        array = pd.array(np.asarray(array))
+    return array.take(rows, allow_fill=True)
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Rows of one frame after another's. Text stays categorical, and a column that a frame lacks is missing."""
+    filled = [part for part in frames if len(part)] or list(frames[:1])
+    if len(filled) == 1:
+        return filled[0].reset_index(drop=True)
+    columns = {}
+    for name in dict.fromkeys(name for part in filled for name in part):
+        model = next(part[name] for part in filled if name in part)
+        pieces = [
+            part[name] if name in part else pd.Series(take(model[:0], np.full(len(part), -1)))
+            for part in filled
+        ]
+        if all(isinstance(piece.dtype, pd.CategoricalDtype) for piece in pieces):
+            columns[name] = _stacked_text(pieces)
+        else:
+            columns[name] = pd.concat(pieces, ignore_index=True)
+    return frame(sum(map(len, filled)), columns)
+
+
+def _stacked_text(pieces: list[pd.Series]) -> Any:
+    names: list[str] = []
+    codes = []
+    for piece in pieces:
+        own = piece.cat.codes.to_numpy().astype(np.int32)
+        codes.append(np.where(own < 0, -1, own + len(names)))
+        names += piece.cat.categories.tolist()
+    return coded(np.concatenate(codes), names)

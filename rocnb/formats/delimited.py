@@ -1,0 +1,246 @@
+"""CSV files, as profilers write them and as spreadsheets save them again.
+
+    sheet = CsvFile(Source(path), expect=["Kernel_Name"])
+    frame = sheet.read(texts=["Kernel_Name"], wholes=["Start_Timestamp"], reals=["SQ_WAVES"])
+    notices = sheet.notices
+
+Names match whatever their case, spaces and punctuation. Asked-for columns that the file lacks are left out.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from rocnb.errors import Error, Notice
+from rocnb.formats import numerals
+from rocnb.columns import categorical, narrowed, nullable
+from rocnb.formats.source import Source, cut_short, reading
+
+MAX_LINE_BYTES = 16 << 20
+_BLOCK_BYTES = 4 << 20
+_TITLE_LINES = 50
+_TEXT = pa.dictionary(pa.int32(), pa.binary())
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_PUNCTUATION = re.compile(r"[\s_\-\"]")
+
+
+def key(name: str) -> str:
+    return _PUNCTUATION.sub("", name).lower()
+
+
+class NoHeader(Error):
+    """None of the expected columns is named near the top of the file."""
+
+
+@dataclass
+class _Block:
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    bad_rows: list[str] = field(default_factory=list)
+    rounded: dict[str, list[str]] = field(default_factory=dict)
+    unreadable: dict[str, list[str]] = field(default_factory=dict)
+    ends_badly: bool = False
+
+
+class CsvFile:
+    def __init__(self, source: Source | Path, expect: Iterable[str]) -> None:
+        """The header is the first line that names one of the columns in `expect`."""
+        self.source = Source(source) if isinstance(source, Path) else source
+        self.notices: list[Notice] = []
+        self.cut_short = False
+        with reading(self.source):
+            self.names, self._delimiter, self._header_lines = self._find_header(list(expect))
+        self._keys = [key(name) for name in self.names]
+        self._positions = {name: position for position, name in enumerate(self._keys)}
+
+    def __contains__(self, name: str) -> bool:
+        return key(name) in self._positions
+
+    def read(
+        self,
+        texts: Iterable[str] = (),
+        wholes: Iterable[str] = (),
+        reals: Iterable[str] = (),
+        bits: Iterable[str] = (),
+        compact: bool = False,
+    ) -> pd.DataFrame:
+        """The named columns, as category, Int64, float64 and UInt64, under the names as given here.
+
+        A number that a spreadsheet rounded, or that is no number, is missing, with a notice. Fractions in
+        `wholes` are rounded. With `compact`, whole numbers take the smallest type that holds them.
+        """
+        groups = ((texts, _TEXT), (wholes, pa.int64()), (reals, pa.float64()), (bits, pa.uint64()))
+        types = {name: kind for names, kind in groups for name in names if name in self}
+        uses = Counter(self._keys)
+        if twice := [name for name in types if uses[key(name)] > 1]:
+            raise Error(f"{self.source} has two columns named {twice[0]}. Remove one.")
+        with reading(self.source):
+            blocks = list(self._parsed(types, compact))
+            self._report(blocks)
+            return pd.DataFrame(
+                {name: _joined([b.columns.pop(name) for b in blocks], kind) for name, kind in types.items()},
+                copy=False,
+            )
+
+    def _find_header(self, expect: list[str]) -> tuple[list[str], str, int]:
+        wanted = set(map(key, expect))
+        for number, line in enumerate(islice(_LINE.finditer(self.source.text_head), _TITLE_LINES), 1):
+            delimiter = max(",;\t|", key=line[0].count)
+            if not any(word in key(line[0]) for word in wanted) or "\0" in line[0]:
+                continue
+            cells = next(csv.reader([line[0]], delimiter=delimiter, skipinitialspace=True))
+            if wanted.intersection(map(key, cells)):
+                return [cell.strip() for cell in cells], delimiter, number
+        raise NoHeader(f"{self.source} has no header row with any of the columns {', '.join(expect[:4])}.")
+
+    def _blocks(self) -> Iterator[memoryview]:
+        """The text after the header, in pieces that end where rows do. There is at least one."""
+        header = re.compile(rb"(?:[^\r\n]*(?:\r\n?|\n|\Z)){%d}" % self._header_lines)
+        rest = None
+        for chunk in self.source.text_chunks(_BLOCK_BYTES):
+            text = header.sub(b"", chunk, count=1) if rest is None else rest + chunk
+            end = _end_of_last_row(text) if len(text) > _BLOCK_BYTES // 4 else 0
+            rest = text[end:]
+            if len(rest) > MAX_LINE_BYTES:
+                raise Error(f"{self.source} has a line past the limit of {MAX_LINE_BYTES >> 20} MiB.")
+            if end:
+                yield memoryview(text)[:end]
+        yield memoryview(rest or b"\n")
+
+    def _parsed(self, types: dict[str, pa.DataType], compact: bool) -> Iterator[_Block]:
+        workers = min(pa.cpu_count(), 4)
+        with ThreadPoolExecutor(workers) as pool:
+            running: deque[Future[_Block]] = deque()
+            for text in self._blocks():
+                running.append(pool.submit(self._parse, text, types, compact))
+                if len(running) > workers:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+
+    def _parse(self, text: memoryview, types: dict[str, pa.DataType], compact: bool) -> _Block:
+        try:
+            block = _Block(self._columns(text, types, None))
+            # An empty row or a repeated header parses, in a file whose wanted columns are all text.
+            untidy = all(column.null_count or column.type == _TEXT for column in block.columns.values())
+        except pa.ArrowInvalid:
+            untidy = True
+        if untidy:
+            block = self._parse_untidy(bytes(text), types)
+        if compact:
+            block.columns = {name: narrowed(column) for name, column in block.columns.items()}
+        return block
+
+    def _columns(
+        self, text: memoryview | bytes, types: dict[str, pa.DataType], bad_rows: list[str] | None
+    ) -> dict[str, pa.Array]:
+        def skip(row: arrow_csv.InvalidRow) -> str:
+            if bad_rows is not None and row.text.strip(f' \t"\x1a{self._delimiter}'):
+                bad_rows.append(row.text)
+            return "skip"
+
+        places = {name: str(self._positions[key(name)]) for name in types}
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)),
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=len(text) + 1,
+                column_names=list(map(str, range(len(self.names)))),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self._delimiter, invalid_row_handler=None if bad_rows is None else skip
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=list(dict.fromkeys(places.values())),
+                column_types={places[name]: kind for name, kind in types.items()},
+                null_values=[""],
+                strings_can_be_null=True,
+                # Among semicolons 1.234 may be a thousand or so, which `numerals` decides.
+                decimal_point="." if self._delimiter == "," else "\x01",
+            ),
+        )
+        return {name: _whole_array(table[place]) for name, place in places.items()}
+
+    def _parse_untidy(self, raw: bytes, types: dict[str, pa.DataType]) -> _Block:
+        block = _Block()
+        text = raw.decode(errors="replace")
+        if f'{self._delimiter} "' in text[: _BLOCK_BYTES // 64]:
+            text = text.replace(f'{self._delimiter} "', f'{self._delimiter}"')
+        cells = self._columns(text.encode(), dict.fromkeys(types, pa.string()), block.bad_rows)
+        block.ends_badly = bool(block.bad_rows) and text.rstrip().endswith(block.bad_rows[-1].rstrip())
+        trimmed = {name: pc.utf8_trim_whitespace(column).fill_null("") for name, column in cells.items()}
+        blank = heading = np.True_
+        for name, column in trimmed.items():
+            spelled = self.names[self._positions[key(name)]]
+            blank = blank & pc.equal(column, "").to_numpy(zero_copy_only=False)
+            heading = heading & pc.equal(column, spelled).to_numpy(zero_copy_only=False)
+        for name, kind in types.items():
+            column = (cells if kind == _TEXT else trimmed)[name].filter(pa.array(~(blank | heading)))
+            if kind == _TEXT:
+                block.columns[name] = column.cast(pa.binary()).dictionary_encode()
+            else:
+                parsed = numerals.parse(column, kind, self._delimiter, f"{name} in {self.source}")
+                block.columns[name], block.rounded[name], block.unreadable[name] = parsed
+        return block
+
+    def _report(self, blocks: list[_Block]) -> None:
+        bad_rows = [row for block in blocks for row in block.bad_rows]
+        self.cut_short = blocks[-1].ends_badly or self.source.ends_early
+        if self.cut_short:
+            self.notices.append(cut_short(self.source))
+        if bad_rows := bad_rows[: -1 if blocks[-1].ends_badly else None]:
+            message = (
+                f"{len(bad_rows):,} rows of {self.source} do not have the header's {len(self.names)} fields "
+                f"and were left out. The first starts {bad_rows[0][:60]!r}."
+            )
+            self.notices.append(Notice("bad_rows", message, "Use the file as the profiler wrote it."))
+        for code, what, found in (
+            ("rounded_numbers", "were rounded, as by a spreadsheet", [b.rounded for b in blocks]),
+            ("unreadable_numbers", "are not numbers", [b.unreadable for b in blocks]),
+        ):
+            values = [(name, cells) for columns in found for name, cells in columns.items() if cells]
+            if values:
+                columns = ", ".join(list(dict.fromkeys(name for name, _ in values))[:6])
+                message = (
+                    f"{sum(len(cells) for _, cells in values):,} values in {self.source} ({columns}) {what}, "
+                    f"such as {values[0][1][0][:40]!r}, and are missing."
+                )
+                self.notices.append(Notice(code, message, "Use the file as the profiler wrote it."))
+
+
+def _end_of_last_row(text: bytes) -> int:
+    """Where the last line break outside quotes is or, if quotes do not pair up, the last of all."""
+    newline = b"\n" if b"\n" in text else b"\r"
+    last = end = text.rfind(newline) + 1
+    quotes = np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord('"'))
+    for _ in range(1000):
+        if quotes % 2 == 0:
+            return end or last
+        before = text.rfind(newline, 0, end - 1) + 1
+        quotes, end = quotes - text.count(b'"', before, end), before
+    return last
+
+
+def _whole_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _joined(
+    pieces: list[pa.Array], kind: pa.DataType
+) -> pd.Categorical | np.ndarray | pd.arrays.IntegerArray:
+    if kind == _TEXT:
+        return categorical(pa.chunked_array(pieces, kind))
+    widest = max((piece.type for piece in pieces), key=lambda piece_type: piece_type.bit_width)
+    column = pa.chunked_array([piece if piece.type == widest else piece.cast(widest) for piece in pieces])
+    return column.to_numpy() if kind == pa.float64() else nullable(column)
