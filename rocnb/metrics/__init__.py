@@ -1,0 +1,1 @@
+"""Metric formulas and facts about AMD's GPUs, as data. Pass planning and analysis both read them."""

@@ -1,0 +1,54 @@
+"""What differs between GPUs: the terms of `definitions/architectures.toml`."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec.toml
+
+_FAMILIES = {"cdna": r"gfx(908|90a|94\d|950)", "rdna": r"gfx(11\d\d|120\d)"}
+_CHECKED = r"gfx(90a|94\d|950|115\d)"
+
+DEVICE_FACTS = (
+    "compute_units",
+    "shader_engines",
+    "clock_mhz",
+    "memory_clock_mhz",
+    "memory_bus_bits",
+    "l2_bytes",
+)
+"""Figures that only the device itself can give."""
+
+
+@cache
+def definitions(name: str) -> dict[str, Any]:
+    return msgspec.toml.decode((Path(__file__).parent / "definitions" / f"{name}.toml").read_bytes())
+
+
+def bare(gfx: str) -> str:
+    """`gfx942` from `gfx942:sramecc+:xnack-`."""
+    return gfx.partition(":")[0].strip().lower()
+
+
+def family(gfx: str) -> str:
+    """`cdna`, `rdna`, or `any` for a GPU that has no metrics of its own."""
+    return next((name for name, pattern in _FAMILIES.items() if re.fullmatch(pattern, bare(gfx))), "any")
+
+
+def is_checked(gfx: str) -> bool:
+    """Whether this GPU's formulas are compared with AMD's own answers on a recording."""
+    return re.fullmatch(_CHECKED, bare(gfx)) is not None
+
+
+def lineage(gfx: str) -> list[str]:
+    """The names under which data may describe this GPU, most general first."""
+    if family(gfx) == "any":
+        return ["any"]
+    return ["any", family(gfx), *(bare(gfx)[:end] for end in range(len("gfx11"), len(bare(gfx)) + 1))]
+
+
+@cache
+def terms(gfx: str) -> dict[str, str | float]:
+    tables = definitions("architectures")
+    return {term: value for name in lineage(gfx) for term, value in tables.get(name, {}).items()}

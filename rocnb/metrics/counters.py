@@ -1,0 +1,85 @@
+"""Facts about single counters: their spellings, how instances combine, and when they cannot be trusted."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal
+
+from rocnb.metrics.architectures import bare, family
+
+CLOCK = "GRBM_GUI_ACTIVE"
+
+_LEVELS = (
+    "SQ_LEVEL_WAVES",
+    "SQ_IFETCH_LEVEL",
+    "SQ_INST_LEVEL_LDS",
+    "SQ_INST_LEVEL_SMEM",
+    "SQ_INST_LEVEL_VMEM",
+)
+
+# For each group of counters that a stopped clock can silence, those that any real work would move.
+_WITNESSES = {
+    "TCP": "TCP_REQ",
+    "SPI": "SPI_CSN_WAVE",
+    "SQ": "SQ_INSTS",
+    "SQC": "SQ_INSTS|SQC_",
+    "TA": "TA_",
+    "TD": "TD_",
+    "GL1C": "GL1C_",
+    "GL2C": "GL2C_|FETCH_SIZE|WRITE_SIZE",
+    "GCEA": "GCEA_",
+    "FETCH": "GL2C_|FETCH_SIZE|WRITE_SIZE",
+    "WRITE": "GL2C_|FETCH_SIZE|WRITE_SIZE",
+    "L2CacheHit": "GL2C_|FETCH_SIZE|WRITE_SIZE|L2CacheHit",
+    "L0CacheHit": "TCP_REQ|L0CacheHit",
+}
+
+UNGATING = "sudo amd-smi set --perf-level STABLE_STD"
+"""The command that keeps every counter's clock running. `--perf-level AUTO` undoes it."""
+
+
+def spelling(name: str, known: Collection[str]) -> str | None:
+    """What this counter is called among `known`: with or without `_sum`, and `TCC_EA0_` or `TCC_EA_`."""
+    other = name.removesuffix("_sum") if name.endswith("_sum") else f"{name}_sum"
+    for candidate in (name, other):
+        for spelled in (candidate, candidate.replace("TCC_EA0_", "TCC_EA_")):
+            if spelled in known:
+                return spelled
+    return None
+
+
+def reduction(name: str) -> Literal["sum", "max"]:
+    """How the values of a counter's hardware instances become one.
+
+    Each chiplet's GRBM counts the same stretch of time, so adding them would multiply it.
+    """
+    clock_like = name.startswith("GRBM_") and not name.endswith("_sum")
+    return "max" if clock_like or name.endswith("_max") else "sum"
+
+
+def definable(gfx: str, available: Collection[str]) -> dict[str, str]:
+    """Counters that metrics use and the SDK lacks, each with its expression in the SDK's language."""
+    if family(gfx) != "cdna":
+        return {}
+    return {
+        f"{level}_ACCUM": f"accumulate({level}, HIGH_RES)"
+        for level in _LEVELS
+        if level in available and f"{level}_ACCUM" not in available
+    }
+
+
+def gated(names: Iterable[str], gfx: str, level: str | None) -> list[str]:
+    """Those of `names` whose clock this performance level may stop. An unknown level may be `auto`."""
+    if not bare(gfx).startswith(("gfx11", "gfx12")) or (level or "").startswith("profile_"):
+        return []
+    return [name for name in names if name.partition("_")[0] in _WITNESSES]
+
+
+def unmeasured(totals: Mapping[str, float], gfx: str, level: str | None) -> list[str]:
+    """The counters whose zeros mean nothing, given each counter's total over a whole recording.
+
+    Which blocks stop differs from chip to chip, so a zero is believed only if its block is seen to run.
+    """
+    moved = [name for name, total in totals.items() if total > 0]
+    running = {block for block, witness in _WITNESSES.items() if any(re.match(witness, n) for n in moved)}
+    silent = (name for name, total in totals.items() if not total > 0)
+    return [name for name in gated(silent, gfx, level) if name.partition("_")[0] not in running]
