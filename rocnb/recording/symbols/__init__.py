@@ -1,4 +1,4 @@
-"""From sampled addresses to instructions and source lines, while the code and its source are still at hand."""
+"""From sampled addresses to instructions and source lines, while code and source are still at hand."""
 
 from rocnb.recording.symbols.resolution import Resolution, resolve
 

@@ -129,7 +129,9 @@ class _Resolver:
                 self._notices.append(Notice("no_libdw", message, "Install libdw1 or elfutils-libs."))
                 return {}
             stacks = libdw.call_stacks(library, code.image, addresses)  # type: ignore[arg-type]
-        self._without_lines += [f.symbol for f in listings if stacks.keys().isdisjoint(addresses[f.address])]
+        bare = (f.symbol for f in listings if stacks.keys().isdisjoint(addresses[f.address]))
+        # The runtime's own copy and fill kernels are not the user's to compile.
+        self._without_lines += [symbol for symbol in bare if not symbol.startswith("__amd_rocclr_")]
         frames: dict[SourceFile, set[Frame]] = defaultdict(set)
         for stack in set(stacks.values()):
             for frame in stack:
