@@ -155,6 +155,12 @@ def window(tables: Tables) -> tuple[int, int] | None:
     return start, max(start, end)
 
 
+def pauses(tables: Tables) -> Intervals:
+    """When the user had paused the recording, so that the GPU may have been busy unseen."""
+    paused = np.array(tables.meta.details.get("pauses", []), np.int64).reshape(-1, 2)
+    return union(paused[:, 0], paused[:, 1])
+
+
 @once
 def busy(tables: Tables) -> dict[int, Intervals]:
     """When each GPU ran a kernel or a copy, within the window."""

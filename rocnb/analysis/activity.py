@@ -1,0 +1,177 @@
+"""What each GPU was doing at each moment and, when it was idle, what the host was doing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rocnb.analysis.intervals import (
+    NOTHING,
+    Intervals,
+    gpu_of,
+    groups,
+    integers,
+    pauses,
+    spans,
+    union,
+    window,
+)
+from rocnb.analysis.kinds import Call, Kernel, call_kinds, kernel_kinds
+from rocnb.analysis.links import NO_ROW, launch_rows
+from rocnb.analysis.memo import once
+from rocnb.tables import Tables
+
+CAUSES = ("host", "launch", "sync", "allocation")
+_ROWS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The work of one GPU or one rank within a window."""
+
+    start: int
+    end: int
+    dispatches: np.ndarray  # rows of the timed ones, in order of start
+    copies: np.ndarray
+    compute: Intervals
+    communication: Intervals
+    copying: Intervals
+    paused: Intervals
+
+    @cached_property
+    def kernels(self) -> Intervals:
+        return self.compute | self.communication
+
+    @cached_property
+    def busy(self) -> Intervals:
+        return self.kernels | self.copying
+
+    @cached_property
+    def idle(self) -> Intervals:
+        return self.busy.gaps(self.start, self.end) - self.paused
+
+    def times(self) -> dict[str, int]:
+        """Where work overlaps, compute hides communication and both hide copies."""
+        exposed = self.kernels.total - self.compute.total
+        return {
+            "wall_ns": self.busy.total + self.idle.total,
+            "compute_ns": self.compute.total,
+            "copy_ns": self.busy.total - self.kernels.total,
+            "exposed_communication_ns": exposed,
+            "idle_ns": self.idle.total,
+            "hidden_communication_ns": self.communication.total - exposed,
+        }
+
+
+def gaps_are_real(tables: Tables) -> bool:
+    """Counting makes gaps of its own, and so does leaving work out of a profile."""
+    return not (tables.meta.serialized or tables.meta.details.get("filtered"))
+
+
+@once
+def times_of(tables: Tables) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    return {
+        name: spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies", "calls")
+    }
+
+
+@once
+def by_device(tables: Tables) -> dict[int, Activity]:
+    keys = [gpu_of(tables, tables.table(name, ["device"])) for name in ("dispatches", "copies")]
+    return _activities(tables, keys[0], keys[1], window(tables))
+
+
+def by_process(tables: Tables) -> dict[int, Activity]:
+    """Each from its own first GPU work to its last, which needs no common clock."""
+    keys = [integers(tables.table(name, ["process"])["process"]) for name in ("dispatches", "copies")]
+    return _activities(tables, keys[0], keys[1], None)
+
+
+def _activities(
+    tables: Tables, dispatch_keys: np.ndarray, copy_keys: np.ndarray, bounds: tuple[int, int] | None
+) -> dict[int, Activity]:
+    starts, ends = spans(tables.table("dispatches", ["start_ns", "end_ns"]))
+    copy_starts, copy_ends = spans(tables.table("copies", ["start_ns", "end_ns"]))
+    dispatches, copies = _in_order(dispatch_keys, starts, ends), _in_order(copy_keys, copy_starts, copy_ends)
+    found = {}
+    for key in sorted({*dispatches, *copies}):
+        rows, copy_rows = dispatches.get(key, _ROWS), copies.get(key, _ROWS)
+        kinds = kernel_kinds(tables)[rows]
+        work = {kind: union(starts[part], ends[part]) for kind in Kernel for part in [rows[kinds == kind]]}
+        work[Kernel.COPY] |= union(copy_starts[copy_rows], copy_ends[copy_rows])
+        used = [time for time in work.values() if time]
+        start, end = bounds or (min(int(t.starts[0]) for t in used), max(int(t.ends[-1]) for t in used))
+        compute, copying, communication = (work[kind].clip(start, end) for kind in Kernel)
+        found[key] = Activity(start, end, rows, copy_rows, compute, communication, copying, pauses(tables))
+    return found
+
+
+def _in_order(keys: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> dict[int, np.ndarray]:
+    rows = np.flatnonzero(ends > starts)
+    rows = rows[np.argsort(starts[rows], kind="stable")]
+    return {key: rows[part] for key, part in groups(keys[rows]).items()}
+
+
+@once
+def feeding_calls(tables: Tables) -> dict[int, np.ndarray]:
+    """For each GPU, the calls of the threads that launch its work. Other threads cannot hold it up."""
+    if not tables.rows("calls"):
+        return dict.fromkeys(by_device(tables), _ROWS)
+    calls = tables.table("calls", ["process", "thread"])
+    processes, threads = integers(calls["process"]), integers(calls["thread"])
+    by_owner = {key: np.arange(len(calls))[rows] for key, rows in groups(processes).items()}
+    found = {}
+    for device, activity in by_device(tables).items():
+        parts = [_ROWS]
+        for process, launches in _launches_by_process(tables, activity).items():
+            rows = by_owner.get(process, _ROWS)
+            parts.append(rows[np.isin(threads[rows], threads[launches])] if len(launches) else rows)
+        found[device] = np.concatenate(parts)
+    return found
+
+
+def _launches_by_process(tables: Tables, activity: Activity) -> dict[int, np.ndarray]:
+    work = {"dispatches": activity.dispatches, "copies": activity.copies}
+    owners = np.concatenate([integers(tables.table(n, ["process"])["process"])[work[n]] for n in work])
+    launches = np.concatenate([launch_rows(tables)[name][rows] for name, rows in work.items()])
+    return {key: launches[part][launches[part] != NO_ROW] for key, part in groups(owners).items()}
+
+
+def in_calls(tables: Tables, device: int, *kinds: Call) -> Intervals:
+    """When a thread that feeds the GPU was in a call of these kinds."""
+    rows = feeding_calls(tables)[device]
+    rows = rows[np.isin(call_kinds(tables)[rows], kinds)]
+    starts, ends = times_of(tables)["calls"]
+    return union(starts[rows], ends[rows])
+
+
+@once
+def idle_causes(tables: Tables) -> dict[int, dict[str, Intervals]]:
+    """Each GPU's idle time, split among `CAUSES`. Leaves out a GPU for which they cannot be told."""
+    found: dict[int, dict[str, Intervals]] = {}
+    for device, activity in by_device(tables).items() if gaps_are_real(tables) else ():
+        launching = in_calls(tables, device, Call.LAUNCH) | _queued(tables, activity)
+        if launching:
+            rest, causes = activity.idle, {}
+            for cause, time in (
+                ("launch", launching),
+                ("allocation", in_calls(tables, device, Call.ALLOCATION)),
+                ("sync", in_calls(tables, device, Call.SYNC, Call.BLOCKING_COPY)),
+            ):
+                causes[cause], rest = rest & time, rest - time
+            found[device] = {**causes, "host": rest}
+    return found
+
+
+def _queued(tables: Tables, activity: Activity) -> Intervals:
+    """When a kernel had been launched and had not yet started."""
+    launches = launch_rows(tables)["dispatches"][activity.dispatches]
+    call_starts, call_ends = times_of(tables)["calls"]
+    linked = np.append(call_ends != 0, False)[launches]
+    if not linked.any():
+        return NOTHING
+    starts = times_of(tables)["dispatches"][0][activity.dispatches]
+    launched = np.where(linked, call_starts[launches], starts)
+    # Kernels ahead of the first with a recorded launch were in the queue when the recording began.
+    launched[: linked.argmax()] = activity.start
+    return union(launched, starts)

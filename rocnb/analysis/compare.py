@@ -1,0 +1,164 @@
+"""What changed between two profiles: in all, by kernel, by range and by metric."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rocnb.analysis.intervals import spans
+from rocnb.analysis.kinds import codes
+from rocnb.analysis.nesting import labels, range_tree
+from rocnb.analysis.uncertainty import FALSE_ALARMS, Runs, interval, runs, verdicts
+from rocnb.errors import Notice
+from rocnb.tables import Tables
+
+NEW, VANISHED = "new", "vanished"
+# How far reruns of the same code may differ as wholes. The emulator's GPU is the host's processor.
+_GPU_DRIFT, _HOST_DRIFT, _EMULATOR_DRIFT = 0.04, 0.15, 1.0
+_UNREPEATED_DRIFT = 0.25
+_UNNAMED = "(unnamed)"
+
+
+class Total(NamedTuple):
+    """The time of all kernels and copies. `change`, `low` and `high` are fractions of the time before."""
+
+    before_ns: int | None
+    after_ns: int | None
+    change: float
+    low: float
+    high: float
+    verdict: str
+
+
+class _Events(NamedTuple):
+    names: pd.Index
+    places: np.ndarray
+    starts: np.ndarray
+    durations: np.ndarray
+
+
+def kernel_changes(before: Tables, after: Tables) -> pd.DataFrame:
+    sides = [_work(tables, "dispatches", "kernel") for tables in (before, after)]
+    return _changes("kernel", sides, _drift(before, after, _GPU_DRIFT))
+
+
+def range_changes(before: Tables, after: Tables) -> pd.DataFrame:
+    """A range takes as long as the slower of its host time and its GPU time."""
+    sides = []
+    for tables in (before, after):
+        tree, (places, names) = range_tree(tables), labels(tables)
+        durations = np.maximum(tree.ends - tree.starts, tree.gpu_ns + tree.copy_ns)
+        outer = tree.outermost(places)
+        sides.append(_Events(names, places[outer], tree.starts[outer], durations[outer]))
+    return _changes("range", sides, _drift(before, after, _HOST_DRIFT))
+
+
+def total_change(before: Tables, after: Tables) -> Total:
+    both: list[list[Runs]] = [[], []]
+    for table, column in (("dispatches", "kernel"), ("copies", "direction")):
+        _, found = _runs([_work(tables, table, column) for tables in (before, after)])
+        for side, each in zip(both, found, strict=True):
+            side.append(each)
+    sides = [Runs(*map(np.concatenate, zip(*side, strict=True))) for side in both]
+    before_ns, after_ns = (round(side.totals.sum()) or None for side in sides)
+    ratio = np.array(after_ns / before_ns if before_ns and after_ns else np.nan)
+    unrepeated = max(side.totals[~side.enough].sum() / (side.totals.sum() or 1) for side in sides)
+    drift = _drift(before, after, _GPU_DRIFT) + _UNREPEATED_DRIFT * unrepeated
+    low = high = np.array(np.nan)
+    if before_ns and after_ns and unrepeated <= 0.5:
+        a, b = (
+            s.counts @ np.where(s.enough[:, None], s.batches, np.nan_to_num(s.means)[:, None]) for s in sides
+        )
+        low, high = interval(a, b, ratio, FALSE_ALARMS / 5, drift)
+    return Total(before_ns, after_ns, float(ratio - 1), float(low), float(high), str(verdicts(low, high)))
+
+
+def metric_changes(before: Tables, after: Tables) -> pd.DataFrame:
+    """Metrics of the kernels that both profiles counted."""
+    keys = ["kernel", "panel", "metric", "unit"]
+    if not (before.rows("counters") and after.rows("counters")):
+        return pd.DataFrame(columns=[*keys, "before", "after", "change"])
+    from rocnb.analysis.metrics import metrics
+
+    a, b = (
+        metrics(tables, "kernel")[[*keys, "value"]].astype(dict.fromkeys(keys, object)).drop_duplicates(keys)
+        for tables in (before, after)
+    )
+    table = a.rename(columns={"value": "before"}).merge(b.rename(columns={"value": "after"}), on=keys)
+    table = table.dropna(subset=["before", "after"], how="all", ignore_index=True)
+    change = (table["after"] - table["before"]) / table["before"].abs()
+    return table.assign(change=change.mask(table["after"] == table["before"], 0.0))
+
+
+def cautions(before: Tables, after: Tables) -> list[Notice]:
+    """Whatever else differs between the runs, or is wrong with one."""
+    found = [
+        notice._replace(message=f"{side}: {notice.message}")
+        for side, tables in (("Before", before), ("After", after))
+        for notice in tables.notices
+    ]
+    old, new = (set(tables.table("devices", ["gfx"])["gfx"].dropna()) for tables in (before, after))
+    if old and new and old != new:
+        message = f"The runs were on different GPUs: {', '.join(sorted(old))} and {', '.join(sorted(new))}."
+        found.append(Notice("different_gpus", message, "To judge a change of code, run both on one."))
+    if before.meta.emulated or after.meta.emulated:
+        found.append(Notice("emulated", "These times are an emulator's.", "Judge speed on a real GPU."))
+    if before.meta.serialized != after.meta.serialized:
+        message = "Only one run collected counters, which changes how long kernels and ranges take."
+        found.append(Notice("different_options", message, "Record both with the same options."))
+    return found
+
+
+def _drift(before: Tables, after: Tables, usual: float) -> float:
+    return _EMULATOR_DRIFT if before.meta.emulated or after.meta.emulated else usual
+
+
+def _work(tables: Tables, table: str, column: str) -> _Events:
+    events = tables.table(table, [column, "start_ns", "end_ns"])
+    starts, ends = spans(events)
+    names = pd.Index([*events[column].cat.categories, _UNNAMED], dtype=object)
+    return _Events(names, codes(events[column]), starts, ends - starts)
+
+
+def _runs(sides: list[_Events]) -> tuple[pd.Index, list[Runs]]:
+    names = sides[0].names.append(sides[1].names).unique()
+    found = []
+    for side in sides:
+        timed = side.durations > 0
+        places = names.get_indexer(side.names)[side.places[timed]]
+        found.append(runs(places, side.starts[timed], side.durations[timed], len(names)))
+    return names, found
+
+
+def _changes(column: str, sides: list[_Events], drift: float) -> pd.DataFrame:
+    """One row for each name, the largest change in total time first. Verdicts are on the time of one call."""
+    names, (a, b) = _runs(sides)
+    before_calls, after_calls = (
+        np.bincount(names.get_indexer(side.names)[side.places], minlength=len(names)) for side in sides
+    )
+    judged = a.enough & b.enough
+    ratio = b.means / a.means
+    low, high = np.full((2, len(names)), np.nan)
+    if judged.any():
+        # The chance of a false alarm is shared out, with the most for the names that take the most time.
+        weights = (a.totals + b.totals)[judged]
+        chances = FALSE_ALARMS * (weights / weights.sum() + 1 / len(weights)) / 2
+        low[judged], high[judged] = interval(
+            a.batches[judged], b.batches[judged], ratio[judged], chances, drift
+        )
+    untimed = ((before_calls > 0) & (a.counts == 0)) | ((after_calls > 0) & (b.counts == 0))
+    table = pd.DataFrame(
+        {
+            column: names,
+            "verdict": np.select([before_calls == 0, after_calls == 0], [NEW, VANISHED], verdicts(low, high)),
+            "change": ratio - 1,
+            "low": low,
+            "high": high,
+            "before_ns": pd.array(a.means.round(), "Int64"),
+            "after_ns": pd.array(b.means.round(), "Int64"),
+            "before_calls": before_calls,
+            "after_calls": after_calls,
+            "total_change_ns": pd.array(np.where(untimed, np.nan, b.totals - a.totals).round(), "Int64"),
+        }
+    )[before_calls + after_calls > 0]
+    return table.sort_values("total_change_ns", key=abs, ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,62 @@
+"""What to fix first. Each rule is a function in a module here that yields `Finding`s."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from rocnb.analysis.activity import by_device, gaps_are_real
+from rocnb.analysis.findings import host, kernels, transfers
+from rocnb.analysis.findings.finding import Finding
+from rocnb.analysis.findings.gaps import Gaps
+from rocnb.analysis.intervals import pauses, window
+from rocnb.analysis.memo import once
+from rocnb.tables import Tables
+
+_WHOLE = ("saving_ns", "line", "process", "device", "start_ns", "end_ns")
+# Reading one value back is both a wait and a small copy, and one fix ends both.
+_SAME_FIX = {"small_copies": "synchronisation"}
+
+
+def findings(tables: Tables) -> pd.DataFrame:
+    """Largest `saving_ns` first. It is an upper bound, and the savings of two findings may overlap."""
+    found = ranked(tables)
+    columns = {name: [getattr(finding, name) for finding in found] for name in Finding._fields}
+    table = pd.DataFrame(
+        {name: pd.array(values, "Int64" if name in _WHOLE else object) for name, values in columns.items()}
+    )
+    table.insert(3, "share", table["saving_ns"].astype("float64") / (measured_ns(tables) or np.nan))
+    return table
+
+
+@once
+def ranked(tables: Tables) -> list[Finding]:
+    best: dict[tuple[object, ...], Finding] = {}
+    for finding in sorted(_all(tables), key=lambda finding: -(finding.saving_ns or 0)):
+        # GPUs work side by side, so a finding on several saves what it saves on the worst.
+        by_site = finding.rule in ("synchronisation", "small_copies", "repeated_copies")
+        site = (finding.file, finding.line or finding.range) if by_site else ()
+        best.setdefault((_SAME_FIX.get(finding.rule, finding.rule), finding.kernel, *site), finding)
+    return list(best.values())
+
+
+def measured_ns(tables: Tables) -> int:
+    """The time of which a saving is a share: the wall time, or only the kernels' if gaps mean nothing."""
+    if gaps_are_real(tables):
+        start, end = window(tables) or (0, 0)
+        return pauses(tables).gaps(start, end).total
+    return int(tables.table("dispatches", ["duration_ns"])["duration_ns"].sum())
+
+
+def _all(tables: Tables) -> Iterator[Finding]:
+    if not tables.meta.gpu_traced:
+        return
+    if gaps_are_real(tables):
+        for device, activity in by_device(tables).items():
+            if activity.busy:
+                gaps = Gaps(tables, device)
+                for rule in (*host.RULES, *transfers.RULES):
+                    yield from rule(gaps)
+    for kernel in kernels.heavy_kernels(tables):
+        for kernel_rule in kernels.RULES:
+            yield from kernel_rule(tables, kernel)

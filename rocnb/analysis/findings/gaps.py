@@ -1,0 +1,142 @@
+"""A GPU's idle gaps, each shared out among explanations so that no two rules claim the same time."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+
+from rocnb.analysis.activity import by_device, feeding_calls, in_calls, times_of
+from rocnb.analysis.findings.finding import LEAST_SAVING_NS, LEAST_SHARE, MS, US, place
+from rocnb.analysis.intervals import UNKNOWN, Intervals, integers, spans, union
+from rocnb.analysis.kinds import Call, call_kinds, codes
+from rocnb.analysis.links import NO_ROW, sums
+from rocnb.analysis.nesting import of_kind
+from rocnb.tables import Tables
+
+_SLOW_LAUNCH_NS = 5 * MS  # with the GPU idle, only loading the kernel's code takes a launch this long
+_SLOW_START_NS = 20 * MS  # a process's first calls start the runtime
+_HOOK_NS = 30 * US  # what `--ops` may add to an operator
+_COMPILING = re.compile(r"dynamo_timed|compile_inner|entire_frame_compile|backend_compile|^compiling ")
+
+RUN = 16
+_TINY_KERNEL_NS = 25 * US
+_LAUNCH_GAP_NS = 250 * US
+
+
+class Gaps:
+    """Every array of costs has an item for each gap. Time after the GPU's last work is no gap."""
+
+    def __init__(self, tables: Tables, device: int) -> None:
+        self.tables, self.device, self.activity = tables, device, by_device(tables)[device]
+        self.wall_ns = self.activity.busy.total + self.activity.idle.total
+        self.least_ns = max(LEAST_SHARE * self.wall_ns, LEAST_SAVING_NS)
+        busy = self.activity.busy
+        self.time = busy.gaps(self.activity.start, int(busy.ends[-1]) if busy else self.activity.start)
+        self.calls = feeding_calls(tables)[device]
+
+    def place(self, gap: int, last: int | None = None) -> dict[str, object]:
+        """Points at one gap or at several, and at the launch that ended the first."""
+        span = {"start_ns": self.time.starts[gap], "end_ns": self.time.ends[gap if last is None else last]}
+        nexts = []
+        for table, rows in (("dispatches", self.activity.dispatches), ("copies", self.activity.copies)):
+            starts = times_of(self.tables)[table][0][rows]
+            if (index := np.searchsorted(starts, self.time.ends[gap])) < len(rows):
+                nexts.append((starts[index], table, rows[index]))
+        where = place(self.tables, *min(nexts)[1:]) if nexts else {}
+        return {**where, **span, "device": None if self.device == UNKNOWN else self.device}
+
+    def holding(self, times: np.ndarray) -> np.ndarray:
+        """The gap that each time falls in, or `NO_ROW`."""
+        gaps = np.searchsorted(self.time.ends, times)
+        return np.where(np.append(self.time.starts, np.iinfo(np.int64).max)[gaps] <= times, gaps, NO_ROW)
+
+    def calls_of(self, *kinds: Call) -> np.ndarray:
+        return self.calls[np.isin(call_kinds(self.tables)[self.calls], kinds)]
+
+    def _covered(self, time: Intervals) -> np.ndarray:
+        if not time:
+            return np.zeros(len(self.time), np.int64)
+        return time.coverage(self.time.starts, self.time.ends)
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        """What is left of each gap without the profiler's own doing: pauses, and hooks on operators."""
+        left = self.time.lengths - self._covered(self.activity.paused)
+        if self.tables.meta.origin == "capture" and (hooked := ~of_kind(self.tables, "user")).any():
+            starts = integers(self.tables.table("ranges", ["start_ns"])["start_ns"])[hooked]
+            left = np.maximum(left - sums(self.holding(starts), _HOOK_NS, len(left)), 0)
+        return left
+
+    @cached_property
+    def loading(self) -> np.ndarray:
+        """Long gaps in which code was compiled or loaded, or the runtime started."""
+        long = np.flatnonzero(self.users >= MS)
+        costs = np.zeros(len(self.time), np.int64)
+        if len(long):
+            time = in_calls(self.tables, self.device, Call.LOAD) | self._loads() | self._compiling()
+            starts, ends = self.time.starts[long], self.time.ends[long]
+            loaded = (time.coverage(starts, ends) > 0) | (self._slow_calls().coverage(starts, ends) >= MS)
+            costs[long[loaded]] = self.users[long[loaded]]
+        return costs
+
+    def _loads(self) -> Intervals:
+        times = integers(self.tables.table("code_objects", ["time_ns"])["time_ns"])
+        return union(times, times + 1)
+
+    def _compiling(self) -> Intervals:
+        ranges = self.tables.table("ranges", ["name", "start_ns", "end_ns"])
+        named = [bool(_COMPILING.search(name)) for name in ranges["name"].cat.categories]
+        return union(*spans(ranges[np.array([*named, False])[codes(ranges["name"])]]))
+
+    def _slow_calls(self) -> Intervals:
+        starts, ends = times_of(self.tables)["calls"]
+        launches, others = self.calls_of(Call.LAUNCH), self.calls_of(Call.OTHER, Call.ALLOCATION)
+        launches = launches[ends[launches] - starts[launches] >= _SLOW_LAUNCH_NS]
+        # A launch also blocks when the queue is full, but then the GPU is busy.
+        launches = launches[self.time.coverage(starts[launches], ends[launches]) >= _SLOW_LAUNCH_NS]
+        first = self.activity.busy.starts[0]
+        others = others[(ends[others] - starts[others] >= _SLOW_START_NS) & (ends[others] <= first)]
+        rows = np.concatenate([launches, others])
+        return union(starts[rows], ends[rows])
+
+    @cached_property
+    def allocating(self) -> np.ndarray:
+        covered = self._covered(in_calls(self.tables, self.device, Call.ALLOCATION))
+        return np.minimum(covered, self.users - self.loading)
+
+    @cached_property
+    def waits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The calls that waited for the GPU and returned in a gap, those gaps, and the cost of each.
+
+        Without the wait, the host would have been ahead by at most the time for which it waited.
+        """
+        starts, ends = times_of(self.tables)["calls"]
+        rows = self.calls_of(Call.SYNC, Call.BLOCKING_COPY)
+        rows = rows[np.argsort(starts[rows] - ends[rows], kind="stable")]
+        gaps, longest = np.unique(self.holding(ends[rows]), return_index=True)
+        rows, gaps = rows[longest[gaps != NO_ROW]], gaps[gaps != NO_ROW]
+        left = (self.users - self.loading - self.allocating)[gaps]
+        return rows, gaps, np.minimum(left, ends[rows] - starts[rows])
+
+    @cached_property
+    def _unexplained(self) -> np.ndarray:
+        _, gaps, costs = self.waits
+        return self.users - self.loading - self.allocating - sums(gaps, costs, len(self.time))
+
+    @cached_property
+    def launching(self) -> np.ndarray:
+        """Gaps in a run of tiny kernels during which the GPU was more idle than busy."""
+        if len(self.time) <= RUN:
+            return np.zeros(len(self.time), np.int64)
+
+        def over_runs(values: np.ndarray) -> np.ndarray:
+            return np.convolve(values, np.ones(RUN, values.dtype), "valid")
+
+        busy = over_runs(self.time.starts[1:] - self.time.ends[:-1])
+        bound = (busy <= RUN * _TINY_KERNEL_NS) & (over_runs(self._unexplained[1:]) >= busy)
+        bound &= ~over_runs(self.time.lengths[1:] > _LAUNCH_GAP_NS)
+        return np.where(np.append(False, np.convolve(bound, np.ones(RUN, bool))), self._unexplained, 0)
+
+    @cached_property
+    def rest(self) -> np.ndarray:
+        return self._unexplained - self.launching

@@ -1,0 +1,136 @@
+"""Rules about what the host did while the GPU stood idle."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rocnb.analysis.activity import idle_causes, times_of
+from rocnb.analysis.findings.finding import MS, REPEATED, US, Finding, costly_sites, name_of, place, site_keys
+from rocnb.analysis.findings.gaps import Gaps
+from rocnb.analysis.intervals import spans
+from rocnb.analysis.kinds import Call
+from rocnb.analysis.links import NO_ROW, launch_rows
+from rocnb.views.units import duration, percent, plural
+
+_STARVED_SHARE = 0.15
+_STARVED_GAP_NS = 20 * US
+_LONG_LEAD_IN_NS = 50 * MS
+
+
+def compilation(gaps: Gaps) -> Iterator[Finding]:
+    costs = gaps.loading
+    if costs.sum() >= gaps.least_ns:
+        yield Finding(
+            "compilation",
+            "Compilation or start-up is inside the measurement",
+            costs.sum(),
+            f"The GPU stood idle for {duration(costs.sum())}, in {plural(np.count_nonzero(costs), 'gap')} "
+            "where code was compiled or loaded or the runtime started.",
+            "Run the code once before you measure it. If it compiles on every run, keep shapes and "
+            "constant arguments the same from call to call.",
+            **gaps.place(costs.argmax()),
+        )
+
+
+def launch_bound(gaps: Gaps) -> Iterator[Finding]:
+    costs = gaps.launching
+    if costs.sum() < gaps.least_ns:
+        return
+    bound = np.flatnonzero(costs)
+    ran = gaps.time.starts[bound] - gaps.time.ends[bound - 1]
+    longest = max(np.split(bound, np.flatnonzero(np.diff(bound) > 2) + 1), key=len)
+    launches = launch_rows(gaps.tables)["dispatches"][gaps.activity.dispatches]
+    launches = launches[launches != NO_ROW]
+    graphed = np.count_nonzero(np.diff(launches) == 0) > len(launches) / 2
+    yield Finding(
+        "launch_bound",
+        "Tiny kernels finish faster than they are launched",
+        costs.sum(),
+        f"{plural(len(bound), 'kernel')} ran for a median of {duration(np.median(ran))} each, with "
+        f"{duration(np.median(gaps.time.lengths[bound]))} of idle time between one and the next.",
+        "They already run from a graph, so fuse them into fewer kernels."
+        if graphed
+        else "Fuse them (torch.compile, jax.jit or one kernel of your own), give each launch more work, "
+        "or replay them from a HIP graph.",
+        **gaps.place(longest[0], longest[-1]),
+    )
+
+
+def synchronisation(gaps: Gaps) -> Iterator[Finding]:
+    rows, after, costs = gaps.waits
+    for site in costly_sites(site_keys(gaps.tables, "calls", rows), costs, gaps.least_ns):
+        example = gaps.place(after[site[0]])
+        yield Finding(
+            "synchronisation",
+            "Waiting for the GPU again and again drains its queue",
+            costs[site].sum(),
+            f"{name_of(gaps.tables, 'calls', rows[site[0]])} waited for the GPU {len(site):,} times, and "
+            f"the GPU then stood idle for {duration(gaps.time.lengths[after[site]].sum())} in all.",
+            "Wait once, after the loop. Reading a value (.item(), .cpu(), print, an `if` on a tensor) "
+            "waits too: keep such values on the GPU and read them together.",
+            **place(gaps.tables, "calls", rows[site[0]], end_ns=example["end_ns"], device=example["device"]),
+        )
+
+
+def allocation(gaps: Gaps) -> Iterator[Finding]:
+    if gaps.allocating.sum() < gaps.least_ns:
+        return
+    starts, ends = times_of(gaps.tables)["calls"]
+    rows = gaps.calls_of(Call.ALLOCATION)
+    within = gaps.holding(ends[rows])
+    counted = np.append(gaps.allocating > 0, False)[within]
+    rows, within = rows[counted], within[counted]
+    costs = gaps.time.coverage(starts[rows], ends[rows])
+    # One finding for all sites, since an allocation and its release are on different lines.
+    if len(np.unique(within)) >= REPEATED:
+        worst = rows[costs.argmax()]
+        yield Finding(
+            "allocation",
+            "Memory is allocated and freed inside a loop",
+            gaps.allocating.sum(),
+            f"{len(rows):,} calls such as {name_of(gaps.tables, 'calls', worst)}, between launches, kept the "
+            f"GPU idle for {duration(gaps.allocating.sum())}.",
+            "Allocate once before the loop and reuse the buffers, or use a pool (hipMallocAsync). With "
+            "PyTorch, drop empty_cache() and keep tensor sizes steady.",
+            **place(gaps.tables, "calls", worst, device=gaps.place(0)["device"]),
+        )
+
+
+def starved(gaps: Gaps) -> Iterator[Finding]:
+    costs = np.where(gaps.rest >= _STARVED_GAP_NS, gaps.rest, 0)
+    if len(costs) and gaps.time.starts[0] == gaps.activity.start:
+        # Before its first kernel a traced program is starting up, but a cell is already being measured.
+        costs[0] *= gaps.tables.meta.origin == "capture" and costs[0] >= _LONG_LEAD_IN_NS
+    causes = idle_causes(gaps.tables).get(gaps.device)
+    if causes and costs.any():
+        long = np.flatnonzero(costs)
+        on_host = causes["host"].coverage(gaps.time.starts[long], gaps.time.ends[long])
+        costs[long] = np.minimum(costs[long], on_host)
+    if costs.sum() < max(_STARVED_SHARE * gaps.wall_ns, MS):
+        return
+    worst = int(costs.argmax())
+    busy_with = _range_over(gaps, worst)
+    yield Finding(
+        "starved",
+        "The GPU waits for host code" if causes else "The GPU is often idle",
+        costs.sum(),
+        f"It had nothing to run for {percent(costs.sum() / gaps.wall_ns)} of the time, in "
+        f"{plural(np.count_nonzero(costs), 'gap')}. The longest took {duration(gaps.time.lengths[worst])}"
+        + (f", while the host was in {busy_with}." if busy_with else "."),
+        "Look at the host code that runs before this launch. Prepare the next input while the GPU works "
+        "(DataLoader workers, prefetching), or move that step to the GPU."
+        if causes
+        else "Record HIP calls and ranges as well, to see what the host does in the gaps.",
+        **gaps.place(worst),
+    )
+
+
+def _range_over(gaps: Gaps, gap: int) -> str | None:
+    """The shortest range that covers most of a gap."""
+    starts, ends = spans(gaps.tables.table("ranges", ["start_ns", "end_ns"]))
+    shared = np.minimum(ends, gaps.time.ends[gap]) - np.maximum(starts, gaps.time.starts[gap])
+    rows = np.flatnonzero(2 * shared > gaps.time.lengths[gap])
+    return name_of(gaps.tables, "ranges", rows[(ends - starts)[rows].argmin()]) if len(rows) else None
+
+
+RULES = (compilation, launch_bound, synchronisation, allocation, starved)

@@ -1,0 +1,148 @@
+"""Rules about how a kernel was launched and compiled. They need no counters."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb.analysis.activity import times_of
+from rocnb.analysis.findings.finding import LEAST_SHARE, US, Finding, place
+from rocnb.analysis.intervals import integers, window
+from rocnb.analysis.kinds import Kernel, codes, kernel_kind
+from rocnb.analysis.links import sums
+from rocnb.analysis.memo import once
+from rocnb.tables import Tables
+from rocnb.views.units import duration, percent, plural, size
+
+# Tuned by their makers, who trade occupancy and registers on purpose; the user cannot edit them.
+_LIBRARY = re.compile(
+    r"^(Custom_)?Cijk_|^__amd_rocclr_|[Mm][Ii][Oo]pen|^igemm_|\bck(_tile)?::|^_ZN\d+(ck|aiter)|aiter::"
+    r"|rocblas|rocprim|rocfft|at::native::|^attn_fwd|^bwd_kernel_"
+)
+_BRIEF_NS = 20 * US  # below this, a kernel's time is mostly the fixed cost of a launch
+_FEWEST_VARIANTS = 3
+
+
+@dataclass(frozen=True)
+class Heavy:
+    """A kernel that takes enough of the time to be worth a finding."""
+
+    name: str
+    rows: np.ndarray
+    durations: np.ndarray
+    share: float  # of all kernel time or, where nothing was timed, of all launches
+    parallel: float  # how many GPUs share the work, so that saving 1 ns on each counts once
+
+    @property
+    def editable(self) -> bool:
+        return not _LIBRARY.search(self.name)
+
+    def saving(self, fraction: float | np.ndarray) -> int | None:
+        return int((self.durations * fraction).sum() / self.parallel) if self.durations.any() else None
+
+    def matters(self, fraction: float | np.ndarray) -> bool:
+        weights = self.durations if self.durations.any() else np.ones(len(self.rows))
+        return self.share * (weights * fraction).sum() / weights.sum() >= LEAST_SHARE
+
+    def place(self, tables: Tables, among: np.ndarray | bool = True) -> dict[str, Any]:
+        return place(
+            tables, "dispatches", self.rows[((self.durations + 1) * among).argmax()], kernel=self.name
+        )
+
+    def column(self, tables: Tables, name: str, missing: int = 0) -> np.ndarray:
+        return integers(tables.table("dispatches", [name])[name].iloc[self.rows], missing)
+
+
+@once
+def heavy_kernels(tables: Tables) -> list[Heavy]:
+    dispatches = tables.table("dispatches", ["kernel", "device"])
+    names, places = dispatches["kernel"].cat.categories, codes(dispatches["kernel"])
+    starts, ends = times_of(tables)["dispatches"]
+    durations = np.maximum(ends - starts, 0)
+    totals = sums(places, durations if durations.any() else 1, len(names))
+    if not totals.any():
+        return []
+    by_device = np.bincount(pd.factorize(integers(dispatches["device"]))[0], durations)
+    parallel = by_device.sum() / by_device.max() if durations.any() else 1
+    return [
+        Heavy(names[index], rows, durations[rows], totals[index] / totals.sum(), parallel)
+        for index in np.flatnonzero(totals >= LEAST_SHARE * totals.sum())
+        if kernel_kind(names[index]) == Kernel.COMPUTE and not names[index].startswith("__amd_rocclr_")
+        for rows in [np.flatnonzero(places == index)]
+    ]
+
+
+def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
+    devices = tables.table("devices", ["device", "compute_units"]).dropna().drop_duplicates("device")
+    known = pd.Index(integers(devices["device"])).get_indexer(kernel.column(tables, "device", -1))
+    units = np.append(integers(devices["compute_units"]), 0)[known]
+    workgroups = np.ones(len(kernel.rows))
+    for axis, missing in (("x", 0), ("y", 1), ("z", 1)):
+        grid, width = (kernel.column(tables, f"{name}_{axis}", missing) for name in ("grid", "workgroup"))
+        workgroups *= np.ceil(grid / np.maximum(width, 1)) * (width > 0)
+    small = (workgroups > 0) & (2 * workgroups < units) & (kernel.durations >= _BRIEF_NS)
+    unused = np.where(small, 1 - workgroups / np.maximum(units, 1), 0)
+    if kernel.matters(unused):
+        yield Finding(
+            "small_grid",
+            "The grid is too small to fill the GPU",
+            kernel.saving(unused),
+            f"{plural(int(small.sum()), 'launch', 'launches')} had a median of "
+            f"{plural(int(np.median(workgroups[small])), 'workgroup')} for {units[small].max()} compute units, "
+            f"and took {duration(kernel.durations[small].sum())}.",
+            "Split the work into more workgroups (smaller tiles, split-K), or batch several inputs in a launch."
+            if kernel.editable
+            else "The library sizes the grid by the problem: batch several inputs into one call.",
+            **kernel.place(tables, small),
+        )
+
+
+def scratch(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
+    used = kernel.column(tables, "scratch_bytes")
+    if kernel.editable and kernel.matters(used > 0):
+        yield Finding(
+            "scratch",
+            "Registers or local arrays spill to scratch memory",
+            kernel.saving(used > 0),
+            f"Each work-item uses {size(used.max())} of scratch, which lies in device memory. The kernel takes "
+            f"{percent(kernel.share)} of all kernel time.",
+            "Keep fewer values live (smaller tiles, less unrolling), index local arrays by constants only, "
+            "or allow more registers with __launch_bounds__ or fewer num_warps.",
+            **kernel.place(tables, used > 0),
+        )
+
+
+def autotuning(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
+    """A tuner loads several builds of one kernel, and times each in turn."""
+    bounds = window(tables)
+    loads = integers(tables.table("code_objects", ["time_ns"])["time_ns"])
+    if not bounds or np.count_nonzero(loads >= bounds[0]) < _FEWEST_VARIANTS:
+        return
+    starts, ends = (times[kernel.rows] for times in times_of(tables)["dispatches"])
+    order = np.argsort(starts)
+    builds = np.column_stack(
+        [
+            kernel.column(tables, name)[order]
+            for name in ("vgprs", "sgprs", "lds_bytes", "workgroup_x", "grid_x")
+        ]
+    )
+    changes = np.flatnonzero((builds[1:] != builds[:-1]).any(axis=1)) + 1
+    variants = len(np.unique(builds[[0, *changes], :2], axis=0))
+    tried = len(np.unique(builds[[0, *changes]], axis=0))
+    if variants > 1 and tried >= _FEWEST_VARIANTS and len(changes) <= tried and len(order) >= 3 * tried:
+        last = order[changes[-1]]
+        yield Finding(
+            "autotuning",
+            "Autotuning is inside the measurement",
+            starts[last] - starts[order[0]],
+            f"{tried} builds of this kernel were launched one after another, {changes[-1]:,} times before the last.",
+            "Run the code once before you measure it, and keep the tuner's choice between runs "
+            "(cache_results=True in triton.autotune).",
+            **{**kernel.place(tables), "start_ns": starts[order[0]], "end_ns": ends[last]},
+        )
+
+
+RULES = (small_grid, scratch, autotuning)

@@ -1,0 +1,46 @@
+"""What to fix first."""
+
+from typing import Any
+
+from rocnb.tables import Tables
+from rocnb.views.names import kernel_labels
+from rocnb.views.units import duration, percent
+
+TITLE = "What to fix first"
+ORDER = -10
+
+_OPEN_ROWS = 3
+_BRIEF_ROWS = 5
+
+
+def context(tables: Tables, budget: int) -> dict[str, Any] | None:
+    if not _has_work(tables):
+        return None
+    from rocnb.analysis.findings import measured_ns, ranked
+
+    if not (found := ranked(tables)):
+        return None
+    return {"first": found[:_OPEN_ROWS], "more": found[_OPEN_ROWS:], "whole": measured_ns(tables)}
+
+
+def brief(tables: Tables) -> list[str]:
+    if not _has_work(tables):
+        return []
+    from rocnb.analysis.findings import measured_ns, ranked
+
+    said = []
+    for finding in ranked(tables)[:_BRIEF_ROWS]:
+        where = [
+            kernel_labels(tables).get(finding.kernel, finding.kernel) if finding.kernel else None,
+            f"{finding.file}, line {finding.line}" if finding.file and finding.line else None,
+        ]
+        text = ", ".join(filter(None, [finding.title, *where]))
+        if finding.saving_ns is not None:
+            share = percent(finding.saving_ns / (measured_ns(tables) or float("nan")))
+            text = f"Up to {duration(finding.saving_ns)} ({share}): {text}"
+        said.append(f"{text}. {finding.advice}")
+    return said
+
+
+def _has_work(tables: Tables) -> bool:
+    return any(tables.rows(name) for name in ("dispatches", "copies", "samples"))
