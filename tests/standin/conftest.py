@@ -1,0 +1,1 @@
+from tests.standin.fixtures import standin  # noqa: F401

@@ -1,0 +1,91 @@
+"""Fixtures that run a test's program in a child process, on a stand-in or on the real ROCm."""
+
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import cloudpickle
+import pytest
+
+from tests.standin import LATEST, MEASURED, StandIn, build
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+REAL = pytest.param(
+    None,
+    id="real",
+    marks=[
+        pytest.mark.gpu,
+        pytest.mark.skipif(not Path("/dev/kfd").exists(), reason="no AMD GPU: no /dev/kfd"),
+    ],
+)
+_CHILD = """\
+import faulthandler, pathlib, pickle, sys
+faulthandler.enable()
+faulthandler.dump_traceback_later(float(sys.argv[2]))
+file = pathlib.Path(sys.argv[1])
+file.with_suffix(".result").write_bytes(pickle.dumps(pickle.loads(file.read_bytes())()))
+"""
+
+
+@dataclass
+class Rocm:
+    """`standin` is None for the real ROCm. Children work in `folder`, and keep their own files under it."""
+
+    standin: StandIn | None
+    folder: Path
+    deadline: float = 180
+
+    def environ(self, **faults):
+        """A child's environment. Capitalised keywords are plain variables; the rest are faults."""
+        variables = {name: str(faults.pop(name)) for name in list(faults) if name.isupper()}
+        if faults and not self.standin:
+            pytest.skip("faults can be injected only into the stand-in")
+        environ = self.standin.environ(**faults) if self.standin else dict(os.environ)
+        for name in ("TMPDIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "IPYTHONDIR"):
+            environ[name] = str(self.folder / name.lower())
+            Path(environ[name]).mkdir(mode=0o700, exist_ok=True)
+        path = [variables.pop("PYTHONPATH", ""), str(REPOSITORY), environ.get("PYTHONPATH")]
+        return environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))} | variables
+
+    def command(self, program):
+        """A command that calls `program`, which may be a closure and may assert."""
+        file = self.folder / f"program{len(list(self.folder.glob('program*.pickle')))}.pickle"
+        file.write_bytes(cloudpickle.dumps(program))
+        return [sys.executable, "-c", _CHILD, str(file), str(self.deadline - 5)]
+
+    def call(self, command, **faults):
+        """Runs any command to its end."""
+        environ = self.environ(**faults)
+        return subprocess.run(
+            command, env=environ, cwd=self.folder, capture_output=True, text=True, timeout=self.deadline
+        )
+
+    def run(self, program, *, under=(), may_write_errors=False, **faults):
+        """What `program` returns in a child, which must end well and write nothing to standard error."""
+        command = self.command(program)
+        done = self.call([*under, *command], **faults)
+        if done.returncode or (done.stderr and not may_write_errors):
+            pytest.fail(f"exit status {done.returncode}\n{done.stdout}{done.stderr}", pytrace=False)
+        print(done.stdout, end="")
+        return pickle.loads(Path(command[3]).with_suffix(".result").read_bytes())
+
+
+@pytest.fixture(params=[LATEST, REAL])
+def rocm(request, tmp_path):
+    """The latest stand-in, and the real ROCm."""
+    return Rocm(request.param and build(request.param), tmp_path)
+
+
+@pytest.fixture(params=[*MEASURED, REAL])
+def every_rocm(request, tmp_path):
+    """Every version of the stand-in, and the real ROCm: for what depends on the version."""
+    return Rocm(request.param and build(request.param), tmp_path)
+
+
+@pytest.fixture
+def standin(request, tmp_path):
+    """Only the latest stand-in, for faults; or the versions given by an indirect `parametrize`."""
+    return Rocm(build(getattr(request, "param", LATEST)), tmp_path)

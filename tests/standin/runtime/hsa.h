@@ -1,0 +1,12 @@
+/* What HIP asks of the stand-in HSA runtime. */
+#pragma once
+#include "table.h"
+
+enum { QUEUES = 4, EVERY_QUEUE = -1 };
+
+int hsa_init(void);
+bool gpu_is_usable(void);
+const struct hooks *gpu_hooks(void);
+void gpu_create_queue(int device, int queue);
+void gpu_submit(struct work work);
+void gpu_wait(int device, int queue);
