@@ -1,21 +1,24 @@
 """What changed between two profiles: in all, by kernel, by range and by metric."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.intervals import spans
+from rocnb.analysis.intervals import spans, window
 from rocnb.analysis.kinds import codes
 from rocnb.analysis.nesting import labels, range_tree
-from rocnb.analysis.uncertainty import FALSE_ALARMS, Runs, interval, runs, verdicts
-from rocnb.errors import Notice
+from rocnb.analysis.uncertainty import FALSE_ALARMS, SLOWER, TOO_FEW, Runs, interval, runs, verdicts
+from rocnb.errors import Error, Notice
 from rocnb.tables import Tables
 
 NEW, VANISHED = "new", "vanished"
 # How far reruns of the same code may differ as wholes. The emulator's GPU is the host's processor.
 _GPU_DRIFT, _HOST_DRIFT, _EMULATOR_DRIFT = 0.04, 0.15, 1.0
 _UNREPEATED_DRIFT = 0.25
+_GATED_SHARE = 0.05
 _UNNAMED = "(unnamed)"
 
 
@@ -28,6 +31,49 @@ class Total(NamedTuple):
     low: float
     high: float
     verdict: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    before: Tables
+    after: Tables
+
+    @cached_property
+    def total(self) -> Total:
+        return total_change(self.before, self.after)
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        return kernel_changes(self.before, self.after)
+
+    @cached_property
+    def ranges(self) -> pd.DataFrame:
+        return range_changes(self.before, self.after)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return metric_changes(self.before, self.after)
+
+    @cached_property
+    def cautions(self) -> list[Notice]:
+        return cautions(self.before, self.after)
+
+    def regressions(self, allowed: float) -> list[str]:
+        """A total with too few runs counts as it was measured: a gate should not pass for want of data."""
+        total = self.total
+        if total.before_ns is None or total.after_ns is None:
+            side = "before" if total.before_ns is None else "after"
+            raise Error(f"The profile {side} the change has no timed GPU work, so nothing can be checked.")
+        found = []
+        if total.verdict in (SLOWER, TOO_FEW) and total.change > allowed:
+            found.append(f"GPU time in all: {total.change:+.1%} ({total.verdict})")
+        start, end = window(self.after) or (0, 0)
+        for table, whole in ((self.kernels, total.after_ns), (self.ranges, end - start)):
+            slower = table[(table["verdict"] == SLOWER) & (table["change"] > allowed)]
+            slower = slower[slower["after_ns"] * slower["after_calls"] >= _GATED_SHARE * whole]
+            noun = table.columns[0]
+            found += [f"{noun} {row[noun]}: {row['change']:+.1%}" for row in slower.to_dict("records")]
+        return found
 
 
 class _Events(NamedTuple):

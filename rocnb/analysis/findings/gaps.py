@@ -15,7 +15,7 @@ from rocnb.tables import Tables
 
 _SLOW_LAUNCH_NS = 5 * MS  # with the GPU idle, only loading the kernel's code takes a launch this long
 _SLOW_START_NS = 20 * MS  # a process's first calls start the runtime
-_HOOK_NS = 30 * US  # what `--ops` may add to an operator
+_HOOK_NS = 15 * US  # what `--ops` may add to an operator
 _COMPILING = re.compile(r"dynamo_timed|compile_inner|entire_frame_compile|backend_compile|^compiling ")
 
 RUN = 16
