@@ -67,7 +67,8 @@ def _describe(device: dict[str, Any]) -> Gpu:
     gfx = bare(device.get("gfx", ""))
     known = dict(terms(gfx))
     # A source that could not read a figure often writes zero.
-    known |= {name: float(device[name]) for name in (*DEVICE_FACTS, *known) if device.get(name)}
+    measured = (name for name in device if name.startswith("measured_"))
+    known |= {name: float(device[name]) for name in (*DEVICE_FACTS, *known, *measured) if device.get(name)}
     known["memory_partitions"] = _PARTITIONS.get(str(device.get("memory_partition")).upper(), 1)
     partition = "/".join(device[key] for key in ("compute_partition", "memory_partition") if key in device)
     devices = [int(device.get("device", -1))]

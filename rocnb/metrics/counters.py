@@ -38,13 +38,14 @@ UNGATING = "sudo amd-smi set --perf-level STABLE_STD"
 
 
 def spelling(name: str, known: Collection[str]) -> str | None:
-    """What this counter is called among `known`: with or without `_sum`, and `TCC_EA0_` or `TCC_EA_`."""
-    other = name.removesuffix("_sum") if name.endswith("_sum") else f"{name}_sum"
-    for candidate in (name, other):
-        for spelled in (candidate, candidate.replace("TCC_EA0_", "TCC_EA_")):
-            if spelled in known:
-                return spelled
-    return None
+    """What this counter is called among `known`: with or without `_sum`, and `TCC_EA0_` or `TCC_EA_`.
+
+    A recording may hold several spellings, from different passes. One that ends in `_sum` picks its own.
+    """
+    raw = name.removesuffix("_sum")
+    older = raw.replace("TCC_EA0_", "TCC_EA_")
+    candidates = [older, f"{older}_sum", raw, f"{raw}_sum"]
+    return next((each for each in [name] * (name != raw) + candidates if each in known), None)
 
 
 def reduction(name: str) -> Literal["sum", "max"]:

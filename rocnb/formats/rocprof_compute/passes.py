@@ -1,0 +1,140 @@
+"""One file of counters: long, with a row for each counter of each dispatch, or wide, with a column."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rocnb.columns import coded, frame
+from rocnb.errors import Notice
+from rocnb.formats.delimited import CsvFile, key
+
+# Our name for each number, then its names in these files, newest first.
+_LAUNCH = {
+    "dispatch_id": ["Dispatch_ID", "Index"],
+    "device": ["GPU_ID"],
+    "correlation_id": ["Correlation_ID"],
+    "grid_x": ["Grid_Size", "grd"],
+    "workgroup_x": ["Workgroup_Size", "wgr"],
+    "lds_bytes": ["LDS_Per_Workgroup", "lds"],
+    "scratch_bytes": ["Scratch_Per_Workitem", "scr"],
+    "vgprs": ["Arch_VGPR", "vgpr"],
+    "agprs": ["Accum_VGPR"],
+    "sgprs": ["SGPR"],
+    "start_ns": ["Start_Timestamp", "BeginNs"],
+    "end_ns": ["End_Timestamp", "EndNs"],
+}
+_TEXTS = {"Kernel_Name": "kernel", "GUID": "run", "Counter_Name": "counter"}
+_UNUSED = (
+    "Kernel_ID Wave_Size obj sig fbar Queue_ID Queue_Index PID TID DispatchNs CompleteNs XCC_Index Node key"
+)
+_NOT_COUNTERS = {key(name) for names in (*_LAUNCH.values(), _TEXTS, _UNUSED.split()) for name in names}
+_JOINED = re.compile(r"(.+)[_.](\d+)")
+_ACCUMULATOR = "SQ_ACCUM_PREV_HIRES"
+
+
+class Recording(NamedTuple):
+    """`counters` has `pass`, `counter`, `value`, `duration_ns` and `row`, a position in `dispatches`."""
+
+    dispatches: pd.DataFrame
+    counters: pd.DataFrame
+    notices: list[Notice]
+
+
+def open_sheet(path: Path) -> CsvFile:
+    return CsvFile(path, expect=["Kernel_Name"])
+
+
+def is_long(sheet: CsvFile) -> bool:
+    return "Counter_Name" in sheet
+
+
+def recording(sheet: CsvFile) -> Recording:
+    numbers = {ours: next((name for name in names if name in sheet), None) for ours, names in _LAUNCH.items()}
+    rows = sheet.read(_TEXTS, filter(None, numbers.values()), ["Counter_Value"], compact=True)
+    launches = {ours: rows[name].array for ours, name in numbers.items() if name}
+    launches |= {ours: rows[name].array for name, ours in _TEXTS.items() if name in sheet}
+    if "start_ns" in launches and "end_ns" in launches:
+        start, end = (launches[name].astype("Int64", copy=False) for name in ("start_ns", "end_ns"))
+        launches["duration_ns"] = end - start
+    if is_long(sheet):
+        dispatches, counters = _long(launches, rows["Counter_Value"].to_numpy())
+    else:
+        dispatches, counters = _wide(launches, sheet)
+    return Recording(dispatches, counters, sheet.notices)
+
+
+def numbered_alike(columns: list[Any], rows: int) -> np.ndarray:
+    """A number for each row, from 0 in order of appearance, shared by rows that agree in every column."""
+    numbers = np.zeros(rows, np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column.codes if isinstance(column, pd.Categorical) else column)
+        if len(values) > 1:
+            numbers = pd.factorize(numbers * (len(values) + 1) + codes)[0]
+    return numbers
+
+
+def _counter_columns(names: list[str]) -> dict[str, tuple[int, str]]:
+    """The pass and the counter of each column. Joining passes left `_1`, `_2`, ... on repeated names."""
+    columns: dict[str, tuple[int, str]] = {}
+    number, previous = 0, ""
+    for name in filter(None, names):
+        joined = _JOINED.fullmatch(name)
+        if joined and key(joined[1]) in _NOT_COUNTERS:
+            number = int(joined[2])
+        elif key(name) not in _NOT_COUNTERS:
+            counter = joined[1] if joined and joined[1] in columns and int(joined[2]) == number else name
+            # The accumulator adds up whichever counter was programmed before it.
+            columns[name] = number, f"{previous}_ACCUM" if counter.startswith(_ACCUMULATOR) else counter
+            previous = counter
+    return columns
+
+
+def _wide(launches: dict[str, Any], sheet: CsvFile) -> tuple[pd.DataFrame, pd.DataFrame]:
+    named = np.flatnonzero(~launches["kernel"].isna())
+    dispatches = frame(len(named), {name: column[named] for name, column in launches.items()})
+    # Read apart from the times, whose fractions would send thousands of columns down the slow path.
+    columns = _counter_columns(sheet.names)
+    rows = sheet.read(texts=["Kernel_Name"], reals=columns)
+    kernels = rows.pop("Kernel_Name")
+    values = rows.to_numpy(float)[kernels.notna().to_numpy()]
+    row, column = np.nonzero(~np.isnan(values))
+    counters = {
+        "row": row,
+        "pass": np.array([number for number, _ in columns.values()], np.int32)[column],
+        "counter": coded(column, [counter for _, counter in columns.values()]),
+        "value": values[row, column],
+        "duration_ns": dispatches["duration_ns"].array[row] if "duration_ns" in launches else None,
+    }
+    return dispatches, frame(len(row), counters)
+
+
+def _long(launches: dict[str, Any], values: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A dispatch keeps the times of its first row. Runs of it with the same counters make a pass."""
+    counter = launches.pop("counter")
+    identity = [
+        launches[name] for name in ("dispatch_id", "kernel", "grid_x", "start_ns") if name in launches
+    ]
+    # Rows of one run of a dispatch follow each other, so only the first of each stretch is looked up.
+    changed = np.arange(len(values)) == 0
+    for column in identity:
+        plain = column.codes if isinstance(column, pd.Categorical) else column.to_numpy("int64", na_value=-1)
+        changed[1:] |= plain[1:] != plain[:-1]
+    heads, stretch = np.flatnonzero(changed), np.cumsum(changed) - 1
+    of_heads = [column[heads] for column in identity]
+    run = numbered_alike(of_heads, len(heads))
+    row = numbered_alike(of_heads[: -1 if "start_ns" in launches else None], len(heads))
+    marks = np.random.default_rng(0).integers(1 << 32, size=len(counter.categories) + 1).astype(float)
+    passes = pd.factorize(np.bincount(run[stretch], marks[counter.codes]))[0].astype(np.int32)
+    firsts = heads[np.unique(row, return_index=True)[1]]
+    counters = {
+        "row": row[stretch],
+        "pass": passes[run][stretch],
+        "counter": counter,
+        "value": values,
+        "duration_ns": launches.get("duration_ns"),
+    }
+    dispatches = frame(len(firsts), {name: column[firsts] for name, column in launches.items()})
+    return dispatches, frame(len(values), counters)
