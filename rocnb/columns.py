@@ -83,7 +83,7 @@ def numbered(column: pd.Series | pd.Categorical, number: Callable[[str], int | N
 
 
 def wholes(values: Iterable[int | None], kind: pa.DataType | None = None) -> pd.arrays.IntegerArray:
-    return nullable(pa.array(list(values), kind or pa.int64()))
+    return nullable(pa.array(list(values), kind or pa.int64(), from_pandas=True))
 
 
 def field(records: Iterable[Any], path: str) -> Iterable[Any]:

@@ -24,9 +24,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from rocnb.columns import categorical, narrowed, nullable
 from rocnb.errors import Error, Notice
 from rocnb.formats import numerals
-from rocnb.columns import categorical, narrowed, nullable
 from rocnb.formats.source import Source, cut_short, reading
 
 MAX_LINE_BYTES = 16 << 20

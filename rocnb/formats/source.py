@@ -41,6 +41,21 @@ _DAMAGE = (
 )
 
 
+class NotAProfile(Error):
+    """A sound file of another kind. It is `expected` if a profiler writes such files beside its traces."""
+
+    def __init__(self, message: str, expected: bool = False) -> None:
+        super().__init__(message)
+        self.expected = expected
+
+    @classmethod
+    def unknown(cls, name: object) -> NotAProfile:
+        return cls(
+            f"{name} is not a profile that rocnb knows. It reads .rocnb files, the output of rocprofv3, "
+            "rocprofv2, rocprof and rocprof-compute, RPD databases, PyTorch traces and JAX XPlane files."
+        )
+
+
 @contextmanager
 def reading(name: object) -> Iterator[None]:
     """Turns whatever a bad file makes a parser raise into an `Error` that names the file."""

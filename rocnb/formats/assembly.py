@@ -1,0 +1,85 @@
+"""The last step of every reader: one spelling of each kernel, no impossible times, and work tied to ranges."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rocnb.columns import frame, renamed
+from rocnb.errors import Notice
+from rocnb.formats.attribution import Attribution
+from rocnb.formats.source import reading
+from rocnb.schema import SCHEMA
+from rocnb.tables import Loader, Meta, Tables
+
+_DESCRIPTOR_SUFFIX = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
+_TIMES = ("start_ns", "end_ns", "duration_ns")
+_TIMED = ("dispatches", "copies", "calls", "ranges")
+_LONGEST_FROM_ZERO_NS = 10**10
+
+
+def assemble(
+    name: object,
+    data: Mapping[str, pd.DataFrame | Loader] | Tables,
+    meta: Meta | None = None,
+    notices: Iterable[Notice] | Callable[[Tables], Iterable[Notice]] = (),
+) -> Tables:
+    """Finishes what a reader found in the file `name`, as each table comes to be used.
+
+    A reader gives ranges a `range_id` only if that is their correlation id, and may add a column `nests`
+    that is false for start/stop ranges.
+    """
+    raw = data if isinstance(data, Tables) else Tables(data, meta, notices)
+    clean = Tables({table: partial(_cleaned, raw, table) for table in SCHEMA})
+    attribution = Attribution(clean)
+
+    def load(table: str, columns: Sequence[str] | None) -> pd.DataFrame:
+        with reading(name):
+            return attribution.table(table, columns)
+
+    def all_notices(tables: Tables) -> list[Notice]:
+        with reading(name):
+            return [*raw.notices, *_gaps(name, tables)]
+
+    return Tables({table: partial(load, table) for table in SCHEMA}, raw.meta, all_notices)
+
+
+def _cleaned(raw: Tables, table: str, columns: Sequence[str] | None) -> pd.DataFrame:
+    timed = "end_ns" in SCHEMA[table] and (columns is None or not set(_TIMES).isdisjoint(columns))
+    if timed and columns is not None:
+        columns = [*(column for column in columns if column not in _TIMES), *_TIMES]
+    found = raw.table(table, columns)
+    changed = _sound_times(found) if timed else {}
+    if "kernel" in found:
+        changed["kernel"] = renamed(found["kernel"], lambda name: _DESCRIPTOR_SUFFIX.sub("", name) or None)
+    return frame(len(found), {**dict(found.items()), **changed}) if changed else found  # type: ignore[dict-item]
+
+
+def _sound_times(events: pd.DataFrame) -> dict[str, object]:
+    """Profilers write 0 for a time that they did not get, and a cut line leaves an end before its start."""
+    start, end, duration = (events[column].array for column in _TIMES)
+    wrong = (duration < 0) | (end == 0) | ((start == 0) & (end > _LONGEST_FROM_ZERO_NS))  # type: ignore[operator]
+    wrong = wrong.to_numpy(bool, na_value=False)
+    return {column: events[column].mask(wrong) for column in _TIMES} if wrong.any() else {}
+
+
+def _gaps(name: object, tables: Tables) -> Iterator[Notice]:
+    if not tables.meta.gpu_traced:
+        yield Notice(
+            "no_kernel_trace",
+            f"{name} holds no record of kernels, so it says nothing of their time.",
+            "Load it together with the run's kernel trace, or record again with kernel tracing on.",
+        )
+    for table in _TIMED:
+        durations = tables.table(table, ["duration_ns"])["duration_ns"]
+        if untimed := int(np.count_nonzero(durations.isna())):
+            yield Notice(
+                "missing_times",
+                f"{untimed:,} of {len(durations):,} {table} in {name} have no times, or impossible ones. "
+                "They are counted, but add nothing to any total.",
+                "Record again with timestamps on, and use the file as the profiler wrote it.",
+            )

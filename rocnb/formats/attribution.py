@@ -1,0 +1,133 @@
+"""Ties work to the call that launched it, by correlation id, and that call to the ranges open on its thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb import nesting
+from rocnb.columns import frame, positions, take
+from rocnb.tables import Tables
+
+_SPAN = ["process", "thread", "start_ns", "end_ns"]
+_DERIVED = {
+    "ranges": ("range_id", "parent_id", "depth"),
+    "calls": ("range", "range_id"),
+    **dict.fromkeys(
+        ["dispatches", "copies", "allocations"], ("range", "range_id", "thread", "correlation_id")
+    ),
+}
+
+
+class Attribution:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    def table(self, name: str, columns: Sequence[str] | None) -> pd.DataFrame:
+        derived = _DERIVED.get(name, ())
+        if not derived or (columns is not None and set(derived).isdisjoint(columns)):
+            return self._tables.table(name, columns)
+        needed = None if columns is None else list(dict.fromkeys([*columns, "process", *derived]))
+        events = self._tables.table(name, needed)
+        if not len(events):
+            return events.drop(columns="nests", errors="ignore")
+        if name == "ranges":
+            added = self._tree
+        elif name == "calls":
+            added = self._named(self._range_of_call)
+        else:
+            added = self._origin(events)
+        kept = {str(column): values for column, values in events.items() if column != "nests"}
+        return frame(len(events), kept | added)
+
+    @cached_property
+    def _ranges(self) -> pd.DataFrame:
+        return self._tables.ranges
+
+    @cached_property
+    def _calls(self) -> pd.DataFrame:
+        return self._tables.table("calls", [*_SPAN, "correlation_id", "domain"])
+
+    @cached_property
+    def _nesting_rows(self) -> np.ndarray:
+        nests = _placed(self._ranges)
+        if "nests" in self._ranges:
+            nests = nests & self._ranges["nests"].to_numpy(bool)
+        return np.flatnonzero(nests)
+
+    @cached_property
+    def _range_ids(self) -> Any:
+        keys = pd.Series(_within_process(self._ranges, "range_id"))
+        given = keys.notna().all() and keys.is_unique
+        return self._ranges["range_id"].array if given else pd.array(np.arange(1, len(keys) + 1))
+
+    @cached_property
+    def _tree(self) -> dict[str, Any]:
+        rows = self._nesting_rows
+        parent = nesting.parents(*_spans(self._ranges, rows))
+        place = np.full(len(self._ranges), -1)
+        place[rows] = np.arange(len(rows))
+        return {
+            "range_id": self._range_ids,
+            "parent_id": take(self._range_ids, _through(_through(rows, parent), place)),
+            "depth": take(nesting.depths(parent), place),
+        }
+
+    @cached_property
+    def _range_of_call(self) -> np.ndarray:
+        return _holding(self._ranges, self._nesting_rows, self._calls, np.flatnonzero(_placed(self._calls)))
+
+    @cached_property
+    def _public_call(self) -> np.ndarray:
+        """With HSA traced, work carries the id of an HSA call that the launching HIP call made."""
+        calls, placed = self._calls, _placed(self._calls)
+        hip, hsa = (np.flatnonzero(placed & (calls["domain"] == name).to_numpy()) for name in ("HIP", "HSA"))
+        around = _holding(calls, hip, calls, hsa)
+        return np.where(around < 0, np.arange(len(calls)), around)
+
+    def _named(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"range": take(self._ranges["name"], rows), "range_id": take(self._range_ids, rows)}
+
+    def _origin(self, work: pd.DataFrame) -> dict[str, Any]:
+        correlation = work["correlation_id"].mask((work["correlation_id"] == 0).fillna(False))
+        keys = _within_process(work.assign(correlation_id=correlation), "correlation_id")
+        call = _through(self._public_call, positions(_within_process(self._calls, "correlation_id"), keys))
+        # With no calls traced, the SDK gives work the correlation id of the range that it was launched in.
+        by_id = positions(_within_process(self._ranges, "range_id"), keys)
+        rows = np.where(call >= 0, _through(self._range_of_call, call), by_id)
+        origin = {
+            "thread": work["thread"].fillna(pd.Series(take(self._calls["thread"], call))),
+            "correlation_id": pd.Series(take(self._calls["correlation_id"], call)).fillna(correlation),
+        }
+        return origin if work["range"].notna().any() else origin | self._named(rows)
+
+
+def _through(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.append(values, -1)[rows]
+
+
+def _within_process(events: pd.DataFrame, column: str) -> Any:
+    return events[column].array + (events["process"].to_numpy("int64", na_value=0) << 40)  # type: ignore[operator]
+
+
+def _placed(events: pd.DataFrame) -> np.ndarray:
+    return ~np.logical_or.reduce([events[column].array.isna() for column in _SPAN[1:]])
+
+
+def _spans(events: pd.DataFrame, rows: np.ndarray) -> list[np.ndarray]:
+    columns = (_within_process(events, "thread"), events["start_ns"], events["end_ns"])
+    return [column.to_numpy("int64", na_value=0)[rows] for column in columns]
+
+
+def _holding(outer: pd.DataFrame, among: np.ndarray, inner: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """For every row of `inner`, the innermost row of `outer` that was open as it began, or -1."""
+    found = np.full(len(inner), -1)
+    if len(among) and len(rows):
+        lane, start, end = _spans(inner, rows)
+        # Just inside the call, so that a range which closes as the call opens does not take it.
+        found[rows] = _through(among, nesting.innermost(*_spans(outer, among), lane, start + (end > start)))  # type: ignore[call-arg]
+    return found

@@ -1,0 +1,27 @@
+"""What tracers that log the arguments of HIP calls, as PyTorch's and RPD's do, say of a launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+_RUNTIMES = {"HIP": r"_*hip[A-Z]", "HSA": r"hsa_", "RCCL": r"[nr]ccl[A-Z]", "CUDA": r"cu(da)?[A-Z]"}
+_GRID_IN_WORK_ITEMS = ["hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"]
+
+
+def runtime_of(function: str) -> str | None:
+    return next((runtime for runtime, prefix in _RUNTIMES.items() if re.match(prefix, function)), None)
+
+
+def shape(grid: Sequence[Any], workgroup: Sequence[Any], call: pd.Series) -> dict[str, Any]:
+    """Grid and workgroup sizes in work-items. All but two launch functions count their grid in workgroups."""
+    as_given = call.isin(_GRID_IN_WORK_ITEMS).to_numpy()
+    columns = {}
+    for axis, count, size in zip("xyz", map(pd.Series, grid), map(pd.Series, workgroup), strict=True):
+        known = ((count > 0) & (size > 0)).fillna(False)
+        columns[f"grid_{axis}"] = count.where(as_given, count * size).where(known)
+        columns[f"workgroup_{axis}"] = size.where(known)
+    return columns

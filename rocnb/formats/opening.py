@@ -1,0 +1,143 @@
+"""Recognises each file by its content and hands it to its reader. Readers are imported when first needed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+
+from rocnb.errors import Error, Notice
+from rocnb.formats import csv_layouts, csv_sets, discovery, rocnb_file, rocprof_compute, rocprof_csv, runs
+from rocnb.formats.assembly import assemble
+from rocnb.formats.runs import Part
+from rocnb.formats.source import NotAProfile, Source, reading
+from rocnb.merging import merge
+from rocnb.schema import SCHEMA
+from rocnb.tables import Tables
+
+Progress = Callable[[int, int, str], None]
+"""Told how many files are done, how many there are, and which is next."""
+
+_JSON_READERS = {
+    "rocprofv3_json": re.compile(r'"rocprofiler-sdk-tool"'),
+    "rocprof_v1": re.compile(r'"traceEvents":\s*\[\s*\{\s*\}|"BeginNs"|^,\{"args"'),
+    "pytorch": re.compile(r'"(traceEvents|schemaVersion|deviceProperties)"'),
+}
+_PROFILE_NAME = re.compile(r"(\.(rocnb|db|rpd|xplane\.pb)|(results|trace)\.json|_trace\.csv)(\.\w{2,3})?$")
+_OPEN_AT_ONCE = 100
+
+
+def open_all(paths: Iterable[str | os.PathLike[str]], progress: Progress | None = None) -> Tables:
+    wanted = [os.fspath(path) for path in paths]
+    if not wanted:
+        raise Error("There is nothing to load: the list of paths is empty.")
+    found = discovery.find(wanted)
+    opened = _Opened(many=len(found) > _OPEN_AT_ONCE)
+    for done, entry in enumerate(found):
+        if progress:
+            progress(done, len(found), entry.name)
+        opened.add(entry)
+    parts = opened.finish(", ".join(wanted[:3]))
+    parts, notices = runs.reconcile(parts)
+    tables = merge([part.tables for part in parts])
+    meta = (
+        tables.meta if tables.meta.name or parts[0].saved else replace(tables.meta, name=Path(wanted[0]).name)
+    )
+    return tables.replace(meta, [*opened.notices, *notices])
+
+
+@dataclass
+class _Opened:
+    many: bool
+    parts: list[Part] = field(default_factory=list)
+    sheets: list[csv_layouts.Sheet] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    refusals: list[tuple[int, Error]] = field(default_factory=list)  # with how much each explains
+
+    def add(self, entry: discovery.Found) -> None:
+        try:
+            with reading(entry.name):
+                self._read(entry)
+        except NotAProfile as error:
+            suspect = not error.expected and (entry.named or bool(_PROFILE_NAME.search(entry.name)))
+            self._skip(error, noted=suspect, weight=2 * suspect + error.expected)
+        except Error as error:
+            if entry.named:
+                raise
+            self._skip(error, noted=True, weight=3)
+
+    def finish(self, name: str) -> list[Part]:
+        for sheets in csv_sets.runs(self.sheets):
+            with reading(sheets[0].source):
+                self.parts.append(Part(sheets[0].source.name, rocprof_csv.read(sheets)))
+        if self.parts:
+            return self.parts
+        if self.sheets:
+            raise Error(
+                f"{self.sheets[0].source} only lists GPUs. Load its folder, with the traces beside it."
+            )
+        weight, error = max(self.refusals, key=lambda refusal: refusal[0], default=(0, None))
+        raise error if error and weight else Error(f"There is no profile in {name}.")
+
+    def _skip(self, error: Error, noted: bool, weight: int) -> None:
+        self.refusals.append((weight, error))
+        if noted:
+            self.notices.append(
+                Notice("file_left_out", str(error), "The other files were loaded without it.")
+            )
+
+    def _read(self, entry: discovery.Found) -> None:
+        if entry.path.is_dir():
+            self._keep(
+                entry, [assemble(entry.name, rocprof_compute.read(entry.path))], at_once=bool(entry.archives)
+            )
+            return
+        source = Source(entry.path, entry.name)
+        if not source.head:
+            raise NotAProfile(f"{source} is empty, as when a job is killed before it writes its profile.")
+        if rocnb_file.holds(source):
+            self.parts += [Part(entry.name, tables, saved=True) for tables in rocnb_file.read(source)]
+        elif discovery.is_archive(source):
+            self._read_archive(entry, source)
+        elif reader := _reader(source):
+            self._keep(entry, import_module(f"rocnb.formats.{reader}").read(source), self.many)
+        else:
+            self.sheets += csv_layouts.read(source)
+
+    def _read_archive(self, entry: discovery.Found, source: Source) -> None:
+        # Checkpoints and wheels are ZIP files too, and may lie in the same folder.
+        if not entry.named and not re.search(r"\.(zip|tar|tgz|tar\.\w+)$", entry.name):
+            raise NotAProfile.unknown(source)
+        for member in discovery.unpack(entry, source):
+            self.add(member)
+
+    def _keep(self, entry: discovery.Found, found: list[Tables], at_once: bool) -> None:
+        """A database holds its file open until it is read, and a process may have only so many open."""
+        for tables in found:
+            kept = (
+                Tables({name: tables.table(name) for name in SCHEMA}, tables.meta, tables.notices)
+                if at_once
+                else tables
+            )
+            self.parts.append(Part(entry.name, kept))
+
+
+def _reader(source: Source) -> str | None:
+    if source.head.startswith(b"SQLite format 3\0"):
+        return "databases"
+    text = source.text_head.lstrip()
+    if text.startswith(("{", ",{")):
+        return next((reader for reader, sign in _JSON_READERS.items() if sign.search(text)), None)
+    # An XSpace starts with a plane, which has an optional id and then its name.
+    return (
+        "xplane"
+        if re.match(
+            rb"\n[\x80-\xff]{0,5}[^\x80-\xff](\x08.{1,10}?)?\x12.(/(host|device):|Task Env)",
+            source.head,
+            re.S,
+        )
+        else None
+    )

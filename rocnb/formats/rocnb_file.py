@@ -1,0 +1,130 @@
+"""The `.rocnb` file: a ZIP archive of `profile.json` and one Parquet file for each table. See docs/files.md."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rocnb.columns import frame, nullable
+from rocnb.errors import Error, Notice
+from rocnb.files import replacing
+from rocnb.formats.source import Source, check_unpacked_size, reading
+from rocnb.schema import SCHEMA
+from rocnb.tables import Meta, Tables
+from rocnb.version import VERSION
+
+FORMAT_VERSION = 1
+MANIFEST = "profile.json"
+MAX_ROWS_PER_BYTE = 100  # real tables take over a byte a row
+ALWAYS_READ_ROWS = 10**7
+_GROUP_ROWS = 1 << 22
+_RISING = ("start_ns", "end_ns", "time_ns", "dispatch_id", "correlation_id", "range_id", "parent_id")
+_NULLABLE = {pa.bool_(): pd.BooleanDtype()}
+
+
+class _Version(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Manifest(_Version):
+    written_by: str
+    meta: Meta
+    notices: list[dict[str, str]]
+    tables: list[str]
+
+
+def write(tables: Tables, path: Path) -> Path:
+    notices = [notice._asdict() for notice in tables.notices]
+    stored = {
+        name: table
+        for name in SCHEMA
+        if len(table := tables.table(name)) or len(table.columns) > len(SCHEMA[name])
+    }
+    manifest = _Manifest("rocnb", FORMAT_VERSION, f"rocnb {VERSION}", tables.meta, notices, list(stored))
+    with replacing(path) as partial_path, zipfile.ZipFile(partial_path, "w") as archive:
+        archive.writestr(
+            zipfile.ZipInfo(MANIFEST), msgspec.json.format(msgspec.json.encode(manifest, enc_hook=_plain))
+        )
+        for name, table in stored.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), parquet(table))
+    return path
+
+
+def holds(source: Source) -> bool:
+    return source.head.startswith(b"PK\x03\x04") and source.head[30 : 30 + len(MANIFEST)] == MANIFEST.encode()
+
+
+def read(source: Source) -> list[Tables]:
+    """Takes in the packed bytes at once, so that nothing done to the file later matters."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(source.read()) if source.packed else source.path)
+    except zipfile.BadZipFile:
+        raise Error(f"{source} is cut short, and its tables cannot be found. Copy it again.") from None
+    with archive:
+        check_unpacked_size(source, source.size, sum(member.file_size for member in archive.infolist()))
+        text = archive.read(MANIFEST)
+        if (version := msgspec.json.decode(text, type=_Version).version) != FORMAT_VERSION:
+            raise Error(
+                f"{source} has format version {version}, and this rocnb reads {FORMAT_VERSION}. Upgrade rocnb."
+            )
+        manifest = msgspec.json.decode(text, type=_Manifest)
+        packed = {name: archive.read(f"{name}.parquet") for name in manifest.tables if name in SCHEMA}
+    notices = [Notice(notice["code"], notice["message"], notice["remedy"]) for notice in manifest.notices]
+    stored = Tables({name: partial(_table, source.name, content) for name, content in packed.items()})
+
+    def load(name: str, columns: Sequence[str] | None) -> pd.DataFrame:
+        with reading(source):
+            return stored.table(name, columns)
+
+    return [Tables({name: partial(load, name) for name in packed}, manifest.meta, notices)]
+
+
+def parquet(table: pd.DataFrame) -> bytes:
+    arrow = pa.table({str(name): pa.array(values, from_pandas=True) for name, values in table.items()})
+    rising = [name for name in _RISING if name in table and table[name].dtype.kind == "i"]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        arrow,
+        sink,
+        row_group_size=_GROUP_ROWS,
+        compression="zstd",
+        use_dictionary=[name for name in arrow.column_names if name not in (*rising, "duration_ns")],
+        column_encoding=dict.fromkeys([*rising, *({"duration_ns"} & set(table))], "DELTA_BINARY_PACKED"),
+        dictionary_pagesize_limit=1 << 30,
+        write_statistics=False,
+    )
+    return sink.getvalue().to_pybytes()
+
+
+def _table(name: str, content: bytes, columns: Sequence[str] | None) -> pd.DataFrame:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    rows = sum(group.num_rows for group in groups)
+    check_unpacked_size(name, len(content), sum(group.total_byte_size for group in groups))
+    if rows > max(ALWAYS_READ_ROWS, len(content) * MAX_ROWS_PER_BYTE):
+        raise Error(
+            f"{name} claims {rows:,} rows, past the limit of {MAX_ROWS_PER_BYTE} for each of its bytes."
+        )
+    table = file.read([column for column in file.schema_arrow.names if columns is None or column in columns])
+    return frame(rows, {column: _values(table[column]) for column in table.column_names})
+
+
+def _values(column: pa.ChunkedArray) -> Any:
+    return (
+        nullable(column) if pa.types.is_integer(column.type) else column.to_pandas(types_mapper=_NULLABLE.get)
+    )
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers, and mappings that are not dictionaries."""
+    return value.item() if hasattr(value, "item") else dict(value)

@@ -1,0 +1,178 @@
+"""The fields of rocprofv3's JSON that rocnb uses. Those that some versions lack have defaults."""
+
+from typing import Any
+
+from msgspec import field
+
+from rocnb.formats.json_text import Record
+
+
+class Handle(Record, frozen=True):
+    handle: int = 0
+
+
+class Stream(Record, frozen=True):
+    handle: int | None = None
+
+
+class Correlation(Record, frozen=True):
+    internal: int | None = None
+
+
+class Axes(Record, frozen=True):
+    x: int | None = None
+    y: int | None = None
+    z: int | None = None
+
+
+class Launch(Record):
+    kernel_id: int
+    dispatch_id: int
+    agent_id: Handle = Handle()
+    queue_id: Handle = Handle()
+    private_segment_size: int | None = None
+    group_segment_size: int | None = None
+    workgroup_size: Axes = Axes()
+    grid_size: Axes = Axes()
+
+
+class Traced(Record, kw_only=True):
+    kind: int = 0
+    operation: int = 0
+    thread_id: int | None = None
+    correlation_id: Correlation = Correlation()
+    start_timestamp: int | None = None
+    end_timestamp: int | None = None
+
+
+class Dispatch(Traced, kw_only=True):
+    dispatch_info: Launch
+    stream_id: Stream = Stream()
+
+
+class Copy(Traced, kw_only=True):
+    dst_agent_id: Handle = Handle()
+    src_agent_id: Handle = Handle()
+    bytes: int | None = None
+    stream_id: Stream = Stream()
+
+
+class Allocation(Traced, kw_only=True):
+    agent_id: Handle = Handle()
+    address: Any = None
+    allocation_size: int | None = None
+
+
+class CounterValue(Record):
+    counter_id: Handle
+    value: float | None = None
+
+
+class Counted(Record):
+    dispatch_data: Dispatch
+    records: list[CounterValue] = []
+    thread_id: int | None = None
+    stream_id: Stream = Stream()
+
+
+class Counter(Record):
+    id: Handle
+    name: str
+
+
+class Place(Record, frozen=True):
+    code_object_id: int | None = None
+    code_object_offset: int | None = None
+
+
+class Snapshot(Record, frozen=True):
+    stall_reason: str | None = None
+
+
+class Sample(Record):
+    timestamp: int | None = None
+    dispatch_id: int | None = None
+    exec_mask: int | None = None
+    pc: Place = Place()
+    wrkgrp_id: Axes = Axes()
+    wave_issued: int | None = None
+    inst_type: str | None = None
+    snapshot: Snapshot = Snapshot()
+
+
+class DecodedSample(Record):
+    record: Sample
+    inst_index: int = -1
+
+
+class Symbol(Record):
+    kernel_id: int
+    kernel_name: str = ""
+    formatted_kernel_name: str = ""
+    sgpr_count: int | None = None
+    arch_vgpr_count: int | None = None
+    accum_vgpr_count: int | None = None
+
+
+class CodeObject(Record):
+    code_object_id: int = 0
+    agent_id: Handle = Handle()
+    uri: str | None = None
+    load_size: int | None = None
+
+
+class Kind(Record):
+    kind: str = ""
+    operations: list[str] = []
+
+
+class Message(Record):
+    key: int
+    value: str
+
+
+class Strings(Record):
+    buffer_records: list[Kind] = []
+    marker_api: list[Message] = []
+    pc_sample_instructions: list[str] = []
+    pc_sample_comments: list[str] = []
+
+
+class Callbacks(Record):
+    counter_collection: list[Counted] = []
+
+
+class Buffers(Record):
+    kernel_dispatch: list[Dispatch] = []
+    memory_copy: list[Copy] = []
+    memory_allocation: list[Allocation] = []
+    scratch_memory: list[Allocation] = []
+    hip_api: list[Traced] = []
+    hsa_api: list[Traced] = []
+    marker_api: list[Traced] = []
+    rccl_api: list[Traced] = []
+    rocdecode_api: list[Traced] = []
+    rocjpeg_api: list[Traced] = []
+    pc_sample_host_trap: list[DecodedSample] = []
+    pc_sample_stochastic: list[DecodedSample] = []
+
+
+class About(Record):
+    pid: int = 0
+    node: dict[str, Any] = {}
+    command: list[str] = []
+
+
+class Process(Record):
+    metadata: About = field(default_factory=About)
+    agents: list[dict[str, Any]] = []
+    counters: list[Counter] = []
+    strings: Strings = field(default_factory=Strings)
+    code_objects: list[CodeObject] = []
+    kernel_symbols: list[Symbol] = []
+    callback_records: Callbacks = field(default_factory=Callbacks)
+    buffer_records: Buffers = field(default_factory=Buffers)
+
+
+class Output(Record):
+    processes: list[Process] = field(name="rocprofiler-sdk-tool")

@@ -1,0 +1,192 @@
+"""How the profiles found together relate: one run in two formats, passes of one program, ranks, or nothing."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from rocnb.columns import positions, stacked, take
+from rocnb.errors import Notice
+from rocnb.tables import Tables
+
+_RANK = re.compile(r"(?<![a-z])(?:rank|tp)[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d+)")
+_FULLEST_FIRST = ("rocprofv3 JSON", "rocpd", "rocprof v1 database", "rocprof v1 CSV")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    tables: Tables
+    saved: bool = False  # it comes from a .rocnb file
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """When its kernels started or, if it has none with times, its other events."""
+        for table in ("dispatches", "calls", "copies", "ranges"):
+            if len(times := self.tables.table(table, ["start_ns"])["start_ns"].dropna()):
+                return times.to_numpy("int64")
+        return np.zeros(0, np.int64)
+
+    @cached_property
+    def span(self) -> tuple[int, int] | None:
+        return (int(self.starts.min()), int(self.starts.max())) if len(self.starts) else None
+
+
+def reconcile(parts: list[Part]) -> tuple[list[Part], list[Notice]]:
+    if len(parts) == 1:
+        return _with_ranks(parts), []
+    parts = _with_ranks(_with_passes_joined(_without_repeats(parts)))
+    return parts, [*_separate_runs(parts), *_absent_ranks(parts)]
+
+
+def _without_repeats(parts: list[Part]) -> list[Part]:
+    """Profilers write one run in several formats. No two processes start every kernel at the same nanosecond."""
+    alike: defaultdict[object, list[Part]] = defaultdict(list)
+    for index, part in enumerate(parts):
+        pids = tuple(part.tables.processes["pid"].dropna())
+        count = part.tables.rows("dispatches")
+        untimed = (pids, count) if pids and count else index
+        alike[(len(part.starts), int(part.starts.sum())) if part.span else untimed].append(part)
+    return [kept for same in alike.values() for kept in _fullest_of_each_process(same)]
+
+
+def _fullest_of_each_process(same: list[Part]) -> list[Part]:
+    def fullness(part: Part) -> tuple[int, ...]:
+        origin = part.tables.meta.origin
+        held = [part.tables.rows(table) > 0 for table in ("samples", "counters", "calls", "ranges", "copies")]
+        return *held, -(*_FULLEST_FIRST, origin).index(origin)
+
+    kept: list[Part] = []
+    for part in sorted(same, key=fullness, reverse=True) if len(same) > 1 else same:
+        if not any(_may_be_one_process(part, other) for other in kept):
+            kept.append(part)
+    return kept
+
+
+def _may_be_one_process(one: Part, other: Part) -> bool:
+    for column in ("rank", "host", "pid"):
+        ours, theirs = (set(part.tables.processes[column].dropna()) for part in (one, other))
+        # Omniperf copies one run's times into the counter files of others.
+        copied = column == "pid" and one.tables.meta.serialized != other.tables.meta.serialized
+        if ours and theirs and ours != theirs and not copied:
+            return False
+    return True
+
+
+def _with_passes_joined(parts: list[Part]) -> list[Part]:
+    """rocprofv3 runs a program once for each set of counters. Those runs become passes of the first."""
+    joined: list[Part] = []
+    for part in parts:
+        first = next((index for index, other in enumerate(joined) if _is_another_pass(other, part)), None)
+        if first is None:
+            joined.append(part)
+        else:
+            joined[first] = replace(joined[first], tables=_add_pass(joined[first].tables, part.tables))
+    return joined
+
+
+def _launches(tables: Tables) -> pd.DataFrame:
+    columns = ["process", "dispatch_id", "kernel", "device", "grid_x", "workgroup_x"]
+    return tables.table("dispatches", columns).sort_values("dispatch_id", ignore_index=True)
+
+
+def _is_another_pass(first: Part, part: Part) -> bool:
+    both = (first.tables, part.tables)
+    if first.saved or part.saved or not all(t.meta.serialized and len(t.processes) == 1 for t in both):
+        return False
+    ours, theirs = (
+        set(tables.table("counters", ["counter"])["counter"].dropna().unique()) for tables in both
+    )
+    if theirs <= ours or "rocprof-compute" in first.tables.meta.origin + part.tables.meta.origin:
+        return False
+    one, other = (
+        _launches(tables).drop(columns=["process", "dispatch_id"]).astype(object) for tables in both
+    )
+    return one.equals(other)
+
+
+def _add_pass(first: Tables, other: Tables) -> Tables:
+    ours, counters = _launches(first), other.counters
+    rows = positions(_launches(other)["dispatch_id"], counters["dispatch_id"])
+    keys = {name: take(ours[name], rows) for name in ("process", "dispatch_id")}
+    added = counters.assign(**keys, **{"pass": counters["pass"] + first.counters["pass"].max() + 1})
+    return first.replace(notices=other.notices, counters=stacked([first.counters, added]))
+
+
+def _with_ranks(parts: list[Part]) -> list[Part]:
+    """Takes ranks from names such as `rank3`, or from names that differ only by counting up from 0."""
+    said = [_RANK.findall("/".join(PurePath(part.name).parts[-3:])) for part in parts]
+    ranks = [int(numbers[-1]) if numbers else None for numbers in said]
+    words = [_NUMBER.split(part.name) for part in parts]
+    if not any(said) and len(parts) > 1 and len({len(split) for split in words}) == 1 and _overlap(parts):
+        varying = [column for column in zip(*words, strict=True) if len(set(column)) > 1]
+        counted = [int(word) for word in varying[0] if word.isdecimal()] if len(varying) == 1 else []
+        if sorted(counted) == list(range(len(parts))):
+            ranks = list(counted)
+    known = [rank for rank in ranks if rank is not None]
+    if len(set(known)) < len(known):
+        return parts
+    return [
+        part if rank is None or part.saved else _with_rank(part, rank)
+        for part, rank in zip(parts, ranks, strict=True)
+    ]
+
+
+def _with_rank(part: Part, rank: int) -> Part:
+    processes = part.tables.processes
+    if len(processes) != 1 or processes["rank"].notna().any():
+        return part
+    return replace(part, tables=part.tables.replace(processes=processes.assign(rank=rank)))
+
+
+def _overlap(parts: list[Part]) -> bool:
+    return len(_stretches(parts)) <= 1
+
+
+def _stretches(parts: list[Part]) -> list[Part]:
+    """The first part of each stretch of time, among parts that overlap one another."""
+    firsts, reached = [], None
+    for (start, end), _, part in sorted(
+        (part.span, index, part) for index, part in enumerate(parts) if part.span
+    ):
+        if reached is None or start > reached:
+            firsts.append(part)
+        reached = max(end, reached or end)
+    return firsts
+
+
+def _separate_runs(parts: list[Part]) -> Iterator[Notice]:
+    ranks = [rank for part in parts for rank in part.tables.processes["rank"].dropna().unique()]
+    one_job = len(ranks) >= len(parts) and len(set(ranks)) == len(ranks)
+    if one_job or all(part.tables.meta.origin == "run" for part in parts):
+        return
+    by_host: defaultdict[object, list[Part]] = defaultdict(list)
+    for part in parts:
+        by_host[tuple(part.tables.processes["host"].dropna().unique())].append(part)
+    for together in by_host.values():
+        if len(firsts := _stretches(together)) > 1:
+            yield Notice(
+                "separate_runs",
+                f"{firsts[0].name} and {firsts[1].name} do not overlap in time, so these files seem to come from "
+                f"{len(firsts)} separate runs. Each is a process of its own here, and totals add them all up.",
+                "Load one run's files, or narrow the profile with select(process=...).",
+            )
+            return
+
+
+def _absent_ranks(parts: list[Part]) -> Iterator[Notice]:
+    processes = stacked([part.tables.processes for part in parts])
+    ranks, world = set(processes["rank"].dropna()), processes["world_size"].max()
+    if len(ranks) > 1 and pd.notna(world) and len(ranks) < world:
+        message = (
+            f"Only {len(ranks)} of the job's {world} ranks are here, so the slowest may be among the others."
+        )
+        yield Notice("ranks_missing", message, "Load every rank's file to compare them.")
