@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.analysis.gpus import Gpu, gpus
+from rocnb.analysis.memo import once
 from rocnb.analysis.occupancy import LIMITS, occupancy, work_items
 from rocnb.columns import positions
 from rocnb.metrics.counters import unmeasured
@@ -127,7 +128,7 @@ class Counts:
         return values if len(values) == len(self._starts) else np.add.reduceat(values, self._starts)
 
     def together(self, counters: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each counter's values and the times of its pass: if it is in several, the one with most of the rest."""
+        """Each counter's values and the times of its pass; of several, the one with most of the rest."""
         passes = [number for name in counters for number in self._values.get(name, ())]
         for name in counters:
             choices = sorted(self._values.get(name, {}), key=passes.count, reverse=True)
@@ -173,8 +174,17 @@ class Counts:
             self._values.setdefault(name, {})[number] = values[slot]
 
 
-def counts(tables: Tables, by: str | None) -> Iterator[Counts]:
+def counts(tables: Tables, by: str | None) -> list[Counts]:
     """One for each kind of GPU that counted."""
+    return _by_kernel(tables) if by == "kernel" else list(_counts(tables, by))
+
+
+@once
+def _by_kernel(tables: Tables) -> list[Counts]:
+    return list(_counts(tables, "kernel"))
+
+
+def _counts(tables: Tables, by: str | None) -> Iterator[Counts]:
     if not tables.rows("counters"):
         return
     readings = _readings(tables)

@@ -77,9 +77,9 @@ class Meter:
                 meaning = "The counter itself, as a mean over launches."
                 yield Metric(RAW, name, f"{name} / launches", "per launch", "", meaning), formula
 
-    def measure(self, metric: Metric, formula: Formula) -> Measurement:
+    def measure(self, metric: Metric, formula: Formula, inputs: Inputs | None = None) -> Measurement:
         used = names(formula)
-        inputs = Inputs(self.counts, used)
+        inputs = inputs or Inputs(self.counts, used)
         values, peak = inputs.evaluate(formula), self._peak(metric.peak)
         notes = np.zeros(len(values), np.int32)
         for keys, words in self._remarks(used, inputs, values, peak):

@@ -46,6 +46,8 @@ def add_metric(
             if not is_counter(term) and term not in known:
                 hint = suggestion(term, known) or " Counters start with a capital letter."
                 raise Error(f"The formula {text!r} names {term!r}, which is unknown.{hint}")
+    if metric.peak and any(map(is_counter, names(parse(metric.peak)))):
+        raise Error(f"A peak depends on the GPU alone, so {metric.peak!r} may name no counter.")
     _added[name] = _with_default_peak(metric)
 
 

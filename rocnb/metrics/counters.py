@@ -80,7 +80,7 @@ def unmeasured(totals: Mapping[str, float], gfx: str, level: str | None) -> list
 
     Which blocks stop differs from chip to chip, so a zero is believed only if its block is seen to run.
     """
-    moved = [name for name, total in totals.items() if total > 0]
+    suspects = gated((name for name, total in totals.items() if not total > 0), gfx, level)
+    moved = [name for name, total in totals.items() if total > 0] if suspects else []
     running = {block for block, witness in _WITNESSES.items() if any(re.match(witness, n) for n in moved)}
-    silent = (name for name, total in totals.items() if not total > 0)
-    return [name for name in gated(silent, gfx, level) if name.partition("_")[0] not in running]
+    return [name for name in suspects if name.partition("_")[0] not in running]

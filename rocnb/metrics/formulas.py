@@ -69,6 +69,7 @@ def _convert(node: ast.expr) -> Formula:
     raise ValueError(f"`{ast.unparse(node)}` is not a number, a name, one of + - * / %, or {functions}")
 
 
+@cache
 def names(formula: Formula) -> tuple[str, ...]:
     """Every name in it, once, from left to right."""
     if isinstance(formula, Operation):

@@ -1,6 +1,6 @@
 """The ranges of `--torch-trace` and `--triton-trace`.
 
-A marker is the path of open operators and then a place for each: `Net.forward/aten::mm:#1@net.py:9/#1@aten:0`.
+A marker is a path of operators, then a place for each: `Net.forward/aten::mm:#1@net.py:9/#1@aten:0`.
 """
 
 import re

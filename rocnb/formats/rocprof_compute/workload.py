@@ -94,7 +94,7 @@ def _stem(path: Path) -> str:
 
 
 def _joined(folder: Path, notices: list[Notice]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The dispatches of the first pass, and the counters of all. Launches pair up by kernel, shape and turn."""
+    """The first pass's dispatches, and all passes' counters. Launches pair up by kernel, shape and turn."""
     runs = [recording(sheet) for sheet in _sheets(folder, notices)]
     notices += [notice for run in runs for notice in run.notices]
     runs = [run for run in runs if len(run.dispatches)]
@@ -120,7 +120,7 @@ def _joined(folder: Path, notices: list[Notice]) -> tuple[pd.DataFrame, pd.DataF
             }
             counters.append(frame(len(run.counters), {**dict(run.counters.items()), **moved}))  # type: ignore[dict-item]
     joined = stacked(counters)
-    if "dispatch_id" not in dispatches or not dispatches["dispatch_id"].dropna().nunique() == len(dispatches):
+    if "dispatch_id" not in dispatches or dispatches["dispatch_id"].nunique() < len(dispatches):
         dispatches = dispatches.assign(dispatch_id=np.arange(len(dispatches)))
     paired = joined["row"].to_numpy() >= 0
     return dispatches, joined if paired.all() else joined[paired]

@@ -1,0 +1,136 @@
+// Shows one kernel's metrics at a time, and explains whichever number is pointed at.
+rocnb.part("counters", (part) => {
+  const { element } = rocnb;
+  const explanation = part.querySelector(".explanation");
+  const OPEN = ["Custom", "Speed of light", "Occupancy"];
+  const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+  const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+  const number = (value) => (value === null ? "–" : (Math.abs(value) >= 100 ? WHOLE : FINE).format(value));
+  const withUnit = (value, unit) => (value === null ? "–" : `${number(value)}${unit === "%" ? "" : " "}${unit}`);
+  const shareOf = ({ values, peak }, row) => (values[row] === null || !peak ? null : values[row] / peak);
+
+  function bar(share, text) {
+    const fill = element("i", { style: `width:${100 * Math.min(Math.max(share, 0), 1)}%` });
+    const className = share > 1 ? "share bad" : "share";
+    return element("span", { className }, element("span", {}, fill), element("b", {}, text));
+  }
+
+  function explain(metric, row, note) {
+    const line = (name, text) => element("div", {}, element("span", { className: "muted" }, `${name} = `), text);
+    const peak = metric.peak ? `, of a peak of ${withUnit(metric.peak, metric.unit)}` : "";
+    const value = metric.values[row] === null ? "" : `: ${withUnit(metric.values[row], metric.unit)}${peak}`;
+    explanation.replaceChildren(
+      element("div", {}, element("b", {}, metric.name), value),
+      element("p", {}, metric.meaning),
+      element("p", { className: "warn", hidden: !note }, note),
+      element("p", { className: "mono" }, metric.formula, Object.entries(metric.terms).map((term) => line(...term))),
+      element("p", { className: "mono" }, Object.entries(metric.inputs).map(([name, totals]) => line(name, number(totals[row])))),
+    );
+  }
+
+  // Stays inside the page, as the notebook's frame is no larger.
+  function place(target) {
+    const { left, top, bottom } = target.getBoundingClientRect();
+    explanation.hidden = false;
+    const { offsetWidth, offsetHeight } = explanation;
+    const below = bottom + offsetHeight + 8 < innerHeight;
+    explanation.style.top = `${below ? bottom + 4 : Math.max(top - offsetHeight - 4, 0)}px`;
+    explanation.style.left = `${Math.max(Math.min(left, innerWidth - offsetWidth - 8), 0)}px`;
+  }
+
+  function enliven(section) {
+    const one = (selector) => section.querySelector(selector);
+    const all = (selector) => [...section.querySelectorAll(selector)];
+    const { metrics, notes } = JSON.parse(one("script").text);
+    const byKey = new Map(metrics.map((metric) => [`${metric.panel}/${metric.name}`, metric]));
+    const noteOf = (metric, row) => notes[metric.notes[row]];
+    let chosen = 0;
+
+    const panels = new Map();
+    for (const [key, metric] of byKey) {
+      const row = element("tr", { tabIndex: 0 });
+      row.dataset.metric = key;
+      panels.set(metric.panel, [...(panels.get(metric.panel) ?? []), row]);
+    }
+    const opened = (name) => OPEN.includes(name) || (name === "Counters" && !one(".hierarchy"));
+    for (const [name, rows] of panels) {
+      const table = element("table", { className: "data fixed" }, element("tbody", {}, rows));
+      const summary = element("summary", {}, name, element("span", { className: "muted" }, ` ${rows.length}`));
+      const panel = element("details", { open: opened(name) }, summary, table);
+      panel.dataset.panel = name;
+      one(".panels").append(panel);
+    }
+
+    function fillRow(row) {
+      const metric = byKey.get(row.dataset.metric);
+      const [value, share, note] = [metric.values[chosen], shareOf(metric, chosen), noteOf(metric, chosen)];
+      const limit = note.match(/^Limited by [^.]+/)?.[0].replace("L", "l");
+      const absent = note.startsWith("Undefined") ? "undefined" : "not measured";
+      const doubt = value !== null && /Above|Below|From|differ/.test(note) && element("span", { className: "warn" }, " ⚠");
+      row.replaceChildren(
+        element("td", { className: "wide" }, metric.name, limit && element("span", { className: "muted" }, `, ${limit}`), doubt),
+        element("td", { className: value === null ? "number muted" : "number" }, value === null ? absent : number(value)),
+        element("td", { className: "muted unit" }, value !== null && metric.unit),
+        element("td", {}, share !== null && bar(share, `${(100 * share).toFixed(share < 0.1 && share ? 1 : 0)}%`)),
+      );
+    }
+
+    function fillPiece(piece) {
+      const metric = byKey.get(piece.dataset.metric);
+      const { label } = piece.dataset;
+      const [value, share] = metric ? [metric.values[chosen], shareOf(metric, chosen)] : [null, null];
+      const text = withUnit(value, metric?.unit);
+      if (piece.closest(".wire")) {
+        piece.parentElement.style.setProperty("--level", Math.min(share ?? 0, 1));
+        piece.replaceChildren(element("span", { className: "muted" }, label && `${label} `), text);
+      } else {
+        const fill = share !== null && bar(share, "");
+        piece.hidden = !metric;
+        piece.replaceChildren(element("span", { className: "muted" }, label), element("span", {}, text), fill || "");
+      }
+    }
+
+    function choose(row) {
+      chosen = Number(row.dataset.kernel);
+      for (const each of all("[data-kernel]")) each.ariaSelected = each === row;
+      for (const point of all(".point")) point.classList.toggle("chosen", Number(point.dataset.number) === chosen + 1);
+      one(".chosen-kernel").replaceChildren(row.querySelector(".name").cloneNode(true));
+      one("p.verdict").textContent = row.dataset.verdict;
+      const unmeasured = metrics.map((metric) => noteOf(metric, chosen)).filter((note) => /^Not measured: (needs|\S+ reads)/.test(note));
+      const reason = unmeasured.length && `${unmeasured.length} of the metrics are missing. ${unmeasured[0]}`;
+      one(".reasons").replaceChildren(reason ? element("p", { className: "notice" }, reason) : "");
+      all(".panels tr").forEach(fillRow);
+      all(".hierarchy [data-metric]").forEach(fillPiece);
+    }
+
+    one(".find").oninput = ({ target }) => {
+      const words = target.value.toLowerCase().split(/\s+/);
+      for (const panel of all(".panels details")) {
+        const rows = [...panel.querySelectorAll("tr")];
+        for (const row of rows) row.hidden = !words.every((word) => row.dataset.metric.toLowerCase().includes(word));
+        panel.hidden = rows.every((row) => row.hidden);
+        panel.open = Boolean(target.value) || opened(panel.dataset.panel);
+      }
+    };
+    section.onclick = section.onkeydown = ({ target, key }) => {
+      const point = target.closest(".point");
+      const row = point ? one(`[data-kernel="${point.dataset.number - 1}"]`) : target.closest("[data-kernel]");
+      if (row && (!key || key === "Enter")) choose(row);
+    };
+    for (const event of ["mouseover", "focusin"]) {
+      section.addEventListener(event, ({ target }) => {
+        const shown = target.closest("[data-metric]");
+        const metric = byKey.get(shown?.dataset.metric);
+        explanation.hidden = true;
+        if (!metric) return;
+        const row = Number(shown.closest("[data-kernel]")?.dataset.kernel ?? chosen);
+        explain(metric, row, noteOf(metric, row));
+        place(shown);
+      });
+    }
+    for (const event of ["mouseleave", "focusout"]) section.addEventListener(event, () => (explanation.hidden = true));
+    choose(one("[data-kernel]"));
+  }
+
+  part.querySelectorAll(".counted").forEach(enliven);
+});
