@@ -14,7 +14,6 @@ from rocnb.analysis.intervals import (
     pauses,
     spans,
     union,
-    window,
 )
 from rocnb.analysis.kinds import Call, Kernel, call_kinds, kernel_kinds
 from rocnb.analysis.links import NO_ROW, launch_rows
@@ -50,11 +49,15 @@ class Activity:
     def idle(self) -> Intervals:
         return self.busy.gaps(self.start, self.end) - self.paused
 
+    @property
+    def wall_ns(self) -> int:
+        return self.busy.total + self.idle.total
+
     def times(self) -> dict[str, int]:
         """Where work overlaps, compute hides communication and both hide copies."""
         exposed = self.kernels.total - self.compute.total
         return {
-            "wall_ns": self.busy.total + self.idle.total,
+            "wall_ns": self.wall_ns,
             "compute_ns": self.compute.total,
             "copy_ns": self.busy.total - self.kernels.total,
             "exposed_communication_ns": exposed,
@@ -78,7 +81,18 @@ def times_of(tables: Tables) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 @once
 def by_device(tables: Tables) -> dict[int, Activity]:
     keys = [gpu_of(tables, tables.table(name, ["device"])) for name in ("dispatches", "copies")]
-    return _activities(tables, keys[0], keys[1], window(tables))
+    return _activities(tables, keys[0], keys[1], _bounds(tables))
+
+
+def _bounds(tables: Tables) -> tuple[int, int] | None:
+    """The measured window, or else from the first GPU work to the last. Several hosts have none in common."""
+    if tables.table("processes", ["host"])["host"].nunique() > 1:
+        return None
+    work = [spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies")]
+    first = min(starts.min(where=ends > starts, initial=np.iinfo(np.int64).max) for starts, ends in work)
+    last = max(ends.max(initial=0) for _, ends in work)
+    start, end = tables.meta.start_ns, tables.meta.end_ns
+    return int(first if start is None else start), int(last if end is None else end)
 
 
 def by_process(tables: Tables) -> dict[int, Activity]:

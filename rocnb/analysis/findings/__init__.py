@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rocnb.analysis.activity import by_device, gaps_are_real
-from rocnb.analysis.findings import host, kernels, transfers
+from rocnb.analysis.findings import host, kernels, limits, stalls, transfers
 from rocnb.analysis.findings.finding import Finding
 from rocnb.analysis.findings.gaps import Gaps
-from rocnb.analysis.intervals import pauses, window
 from rocnb.analysis.memo import once
 from rocnb.tables import Tables
 
@@ -43,8 +42,7 @@ def ranked(tables: Tables) -> list[Finding]:
 def measured_ns(tables: Tables) -> int:
     """The time of which a saving is a share: the wall time, or only the kernels' if gaps mean nothing."""
     if gaps_are_real(tables):
-        start, end = window(tables) or (0, 0)
-        return pauses(tables).gaps(start, end).total
+        return max((activity.wall_ns for activity in by_device(tables).values()), default=0)
     return int(tables.table("dispatches", ["duration_ns"])["duration_ns"].sum())
 
 
@@ -58,5 +56,6 @@ def _all(tables: Tables) -> Iterator[Finding]:
                 for rule in (*host.RULES, *transfers.RULES):
                     yield from rule(gaps)
     for kernel in kernels.heavy_kernels(tables):
-        for kernel_rule in kernels.RULES:
+        for kernel_rule in (*kernels.RULES, *limits.RULES):
             yield from kernel_rule(tables, kernel)
+    yield from stalls.dominant_stall(tables)

@@ -13,6 +13,7 @@ from rocnb.analysis.links import NO_ROW, sums
 from rocnb.analysis.nesting import of_kind
 from rocnb.tables import Tables
 
+_LEAST_GAP_NS = 100  # PyTorch's profiler puts 1 ns between kernels that ran back to back
 _SLOW_LAUNCH_NS = 5 * MS  # with the GPU idle, only loading the kernel's code takes a launch this long
 _SLOW_START_NS = 20 * MS  # a process's first calls start the runtime
 _HOOK_NS = 15 * US  # what `--ops` may add to an operator
@@ -28,10 +29,12 @@ class Gaps:
 
     def __init__(self, tables: Tables, device: int) -> None:
         self.tables, self.device, self.activity = tables, device, by_device(tables)[device]
-        self.wall_ns = self.activity.busy.total + self.activity.idle.total
+        self.wall_ns = self.activity.wall_ns
         self.least_ns = max(LEAST_SHARE * self.wall_ns, LEAST_SAVING_NS)
         busy = self.activity.busy
-        self.time = busy.gaps(self.activity.start, int(busy.ends[-1]) if busy else self.activity.start)
+        every = busy.gaps(self.activity.start, int(busy.ends[-1]))
+        real = every.lengths >= _LEAST_GAP_NS
+        self.time = Intervals(every.starts[real], every.ends[real])
         self.calls = feeding_calls(tables)[device]
 
     def place(self, gap: int, last: int | None = None) -> dict[str, object]:

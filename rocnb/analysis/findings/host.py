@@ -81,15 +81,17 @@ def allocation(gaps: Gaps) -> Iterator[Finding]:
     counted = np.append(gaps.allocating > 0, False)[within]
     rows, within = rows[counted], within[counted]
     costs = gaps.time.coverage(starts[rows], ends[rows])
+    sites = costly_sites(site_keys(gaps.tables, "calls", rows), costs, 0)
+    looping = [site for site in sites if len(np.unique(within[site])) >= REPEATED]
     # One finding for all sites, since an allocation and its release are on different lines.
-    if len(np.unique(within)) >= REPEATED:
-        worst = rows[costs.argmax()]
+    if (cost := sum(costs[site].sum() for site in looping)) >= gaps.least_ns:
+        worst = rows[max(looping, key=lambda site: costs[site].sum())[0]]
         yield Finding(
             "allocation",
             "Memory is allocated and freed inside a loop",
-            gaps.allocating.sum(),
-            f"{len(rows):,} calls such as {name_of(gaps.tables, 'calls', worst)}, between launches, kept the "
-            f"GPU idle for {duration(gaps.allocating.sum())}.",
+            cost,
+            f"{sum(map(len, looping)):,} calls such as {name_of(gaps.tables, 'calls', worst)}, between "
+            f"launches, kept the GPU idle for {duration(cost)}.",
             "Allocate once before the loop and reuse the buffers, or use a pool (hipMallocAsync). With "
             "PyTorch, drop empty_cache() and keep tensor sizes steady.",
             **place(gaps.tables, "calls", worst, device=gaps.place(0)["device"]),
@@ -100,7 +102,7 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
     costs = np.where(gaps.rest >= _STARVED_GAP_NS, gaps.rest, 0)
     if len(costs) and gaps.time.starts[0] == gaps.activity.start:
         # Before its first kernel a traced program is starting up, but a cell is already being measured.
-        costs[0] *= gaps.tables.meta.origin == "capture" and costs[0] >= _LONG_LEAD_IN_NS
+        costs[0] *= gaps.tables.meta.origin != "run" and costs[0] >= _LONG_LEAD_IN_NS
     causes = idle_causes(gaps.tables).get(gaps.device)
     if causes and costs.any():
         long = np.flatnonzero(costs)
@@ -120,7 +122,8 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
         "Look at the host code that runs before this launch. Prepare the next input while the GPU works "
         "(DataLoader workers, prefetching), or move that step to the GPU."
         if causes
-        else "Record HIP calls and ranges as well, to see what the host does in the gaps.",
+        else "If the long gaps are start-up, select() the steady part. If not, record HIP calls and ranges "
+        "as well, to see what the host does in them.",
         **gaps.place(worst),
     )
 

@@ -22,7 +22,7 @@ _LIBRARY = re.compile(
     r"^(Custom_)?Cijk_|^__amd_rocclr_|[Mm][Ii][Oo]pen|^igemm_|\bck(_tile)?::|^_ZN\d+(ck|aiter)|aiter::"
     r"|rocblas|rocprim|rocfft|at::native::|^attn_fwd|^bwd_kernel_"
 )
-_BRIEF_NS = 20 * US  # below this, a kernel's time is mostly the fixed cost of a launch
+BRIEF_NS = 20 * US  # below this, a kernel's time is mostly the fixed cost of a launch
 _FEWEST_VARIANTS = 3
 
 
@@ -55,6 +55,20 @@ class Heavy:
     def column(self, tables: Tables, name: str, missing: int = 0) -> np.ndarray:
         return integers(tables.table("dispatches", [name])[name].iloc[self.rows], missing)
 
+    def workgroups(self, tables: Tables) -> np.ndarray:
+        """For each launch, or 0 where its shape is unknown."""
+        counts = np.ones(len(self.rows))
+        for axis, missing in (("x", 0), ("y", 1), ("z", 1)):
+            grid, width = (self.column(tables, f"{name}_{axis}", missing) for name in ("grid", "workgroup"))
+            counts *= np.ceil(grid / np.maximum(width, 1)) * (width > 0)
+        return counts
+
+    def compute_units(self, tables: Tables) -> np.ndarray:
+        """Of each launch's GPU, or 0 where they are unknown."""
+        devices = tables.table("devices", ["device", "compute_units"]).dropna().drop_duplicates("device")
+        known = pd.Index(integers(devices["device"])).get_indexer(self.column(tables, "device", -1))
+        return np.append(integers(devices["compute_units"]), 0)[known]
+
 
 @once
 def heavy_kernels(tables: Tables) -> list[Heavy]:
@@ -76,14 +90,8 @@ def heavy_kernels(tables: Tables) -> list[Heavy]:
 
 
 def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
-    devices = tables.table("devices", ["device", "compute_units"]).dropna().drop_duplicates("device")
-    known = pd.Index(integers(devices["device"])).get_indexer(kernel.column(tables, "device", -1))
-    units = np.append(integers(devices["compute_units"]), 0)[known]
-    workgroups = np.ones(len(kernel.rows))
-    for axis, missing in (("x", 0), ("y", 1), ("z", 1)):
-        grid, width = (kernel.column(tables, f"{name}_{axis}", missing) for name in ("grid", "workgroup"))
-        workgroups *= np.ceil(grid / np.maximum(width, 1)) * (width > 0)
-    small = (workgroups > 0) & (2 * workgroups < units) & (kernel.durations >= _BRIEF_NS)
+    workgroups, units = kernel.workgroups(tables), kernel.compute_units(tables)
+    small = (workgroups > 0) & (2 * workgroups < units) & (kernel.durations >= BRIEF_NS)
     unused = np.where(small, 1 - workgroups / np.maximum(units, 1), 0)
     if kernel.matters(unused):
         yield Finding(
@@ -91,9 +99,9 @@ def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
             "The grid is too small to fill the GPU",
             kernel.saving(unused),
             f"{plural(int(small.sum()), 'launch', 'launches')} had a median of "
-            f"{plural(int(np.median(workgroups[small])), 'workgroup')} for {units[small].max()} compute units, "
-            f"and took {duration(kernel.durations[small].sum())}.",
-            "Split the work into more workgroups (smaller tiles, split-K), or batch several inputs in a launch."
+            f"{plural(int(np.median(workgroups[small])), 'workgroup')} for {units[small].max()} "
+            f"compute units, and took {duration(kernel.durations[small].sum())}.",
+            "Split the work into more workgroups (smaller tiles, split-K), or batch inputs in one launch."
             if kernel.editable
             else "The library sizes the grid by the problem: batch several inputs into one call.",
             **kernel.place(tables, small),
@@ -107,8 +115,8 @@ def scratch(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
             "scratch",
             "Registers or local arrays spill to scratch memory",
             kernel.saving(used > 0),
-            f"Each work-item uses {size(used.max())} of scratch, which lies in device memory. The kernel takes "
-            f"{percent(kernel.share)} of all kernel time.",
+            f"Each work-item uses {size(used.max())} of scratch, which lies in device memory. The kernel "
+            f"takes {percent(kernel.share)} of all kernel time.",
             "Keep fewer values live (smaller tiles, less unrolling), index local arrays by constants only, "
             "or allow more registers with __launch_bounds__ or fewer num_warps.",
             **kernel.place(tables, used > 0),
@@ -138,7 +146,7 @@ def autotuning(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
             "autotuning",
             "Autotuning is inside the measurement",
             starts[last] - starts[order[0]],
-            f"{tried} builds of this kernel were launched one after another, {changes[-1]:,} times before the last.",
+            f"{tried} builds of this kernel ran in turn, with {changes[-1]:,} launches before the last.",
             "Run the code once before you measure it, and keep the tuner's choice between runs "
             "(cache_results=True in triton.autotune).",
             **{**kernel.place(tables), "start_ns": starts[order[0]], "end_ns": ends[last]},

@@ -38,11 +38,12 @@ def slow_copies(gaps: Gaps) -> Iterator[Finding]:
     slow = (sizes >= _LARGE_BYTES) & (sizes < _SLOW_RATE * (ends - starts))
     costs = np.minimum(exposed, ends - starts - sizes // _BEST_RATE)[slow]
     if costs.sum() >= gaps.least_ns:
+        moved = sizes[slow].sum()
         yield Finding(
             "slow_copies",
             "Copies between host and GPU are slow",
             costs.sum(),
-            f"{size(sizes[slow].sum())} moved at {rate(1e9 * sizes[slow].sum() / (ends - starts)[slow].sum())}. "
+            f"{size(moved)} moved at {rate(1e9 * moved / (ends - starts)[slow].sum())}. "
             "From pinned memory, a PCIe 4 x16 link carries about 25 GB/s.",
             "Use pinned host memory (pin_memory=True, hipHostMalloc) on the GPU's own NUMA node.",
             **place(gaps.tables, "copies", rows[slow][costs.argmax()]),
@@ -72,7 +73,7 @@ def small_copies(gaps: Gaps) -> Iterator[Finding]:
                     "small_copies",
                     "Many small copies each pay a fixed cost",
                     cost,
-                    f"{len(site):,} small copies and their calls took {duration(cost)} with no kernel running.",
+                    f"{len(site):,} small copies and their calls took {duration(cost)} while no kernel ran.",
                     "Gather the values in one buffer and copy it once, or keep them on the GPU.",
                     **place(gaps.tables, table, found[site[0]]),
                 )
@@ -110,7 +111,7 @@ def exposed_communication(gaps: Gaps) -> Iterator[Finding]:
             f"Collectives ran for {duration(activity.communication.total)}, "
             f"{percent(exposed / activity.communication.total)} of it with no compute beside them.",
             "A collective also lasts as long as it waits for the slowest rank: load every rank's profile "
-            "and read ranks(). Then start collectives earlier (smaller buckets), or give each rank more work.",
+            "and read ranks(). Then start collectives earlier (smaller buckets), or give each more work.",
             **place(gaps.tables, "dispatches", worst),
         )
 

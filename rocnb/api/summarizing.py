@@ -1,0 +1,126 @@
+"""`rocnb.summarize`: totals over more ranks than fit in one machine's memory."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rocnb.analysis.ranks import Rank, reduced, side_by_side
+from rocnb.analysis.totals import kernel_totals
+from rocnb.api.loading import load
+from rocnb.errors import Error, Notice
+from rocnb.formats import discovery
+from rocnb.profile import File
+
+MOST_COLLECTIVES = 4096
+_IN_FLIGHT = 1024
+_KERNEL_COLUMNS = ["calls", "total_ns", "min_ns", "max_ns"]
+
+
+class _Reduced(NamedTuple):
+    """What comes back for one path. Its size depends on the kernels' names, and not on their launches."""
+
+    ranks: list[Rank]
+    kernels: pd.DataFrame | None
+    notices: list[Notice]
+
+
+class Summary:
+    """A job's ranks and kernels, without their events. The last line of a cell shows it."""
+
+    def __init__(self, ranks: pd.DataFrame, kernels: pd.DataFrame, notices: list[Notice]) -> None:
+        self._ranks, self._kernels, self.notices = ranks, kernels, notices
+
+    def ranks(self) -> pd.DataFrame:
+        """As `Profile.ranks`."""
+        return self._ranks.copy()
+
+    def kernels(self) -> pd.DataFrame:
+        """Time by kernel over all ranks, largest total first."""
+        return self._kernels.copy()
+
+    def __repr__(self) -> str:
+        from rocnb.views.summarized import text
+
+        return text(self._ranks, self._kernels, self.notices)
+
+    def _repr_html_(self) -> str:
+        from rocnb.views.summarized import inline_html
+
+        return inline_html(self._ranks, self._kernels, self.notices)
+
+
+def summarize(paths: File | Iterable[File], executor: Executor | None = None) -> Summary:
+    """Reduce each rank's profile on `executor`, or else one after another here, and combine the results.
+
+    `paths` is a folder or a pattern with a file for each rank, or a list with a file or folder for each. The
+    items of a list are opened only by the executor's workers, so they need not exist on this machine.
+    """
+    listed = _listed(paths)
+    ranks: list[Rank] = []
+    kernels, notices = None, []
+    for part in _results(listed, executor):
+        ranks += part.ranks
+        notices += part.notices
+        kernels = _added(kernels, part.kernels)
+    if kernels is None:
+        raise Error(f"No profile could be read. {notices[0].message}" if notices else "No profile was found.")
+    return Summary(side_by_side(ranks), _with_shares(kernels), list(dict.fromkeys(notices)))
+
+
+def _listed(paths: File | Iterable[File]) -> list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return [str(found.path.absolute()) for found in discovery.find([paths])]
+    listed = list(paths) if isinstance(paths, Iterable) else [paths]
+    if wrong := [path for path in listed if not isinstance(path, str | os.PathLike)]:
+        raise Error(f"summarize takes a path or a list of paths, not {type(wrong[0]).__name__}.")
+    return list(dict.fromkeys(map(os.fspath, listed)))
+
+
+def _results(paths: list[str], executor: Executor | None) -> Iterator[_Reduced]:
+    """In the order of `paths`, so that the answer does not depend on the executor."""
+    if executor is None:
+        yield from map(_reduce, paths)
+        return
+    pending = deque(executor.submit(_reduce, path) for path in paths[:_IN_FLIGHT])
+    try:
+        for index in range(len(paths)):
+            yield pending.popleft().result()
+            pending.extend(executor.submit(_reduce, path) for path in paths[index + _IN_FLIGHT :][:1])
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _reduce(path: str) -> _Reduced:
+    try:
+        tables = load(path).tables
+        kernels = kernel_totals(tables).astype({"kernel": object}).set_index("kernel")[_KERNEL_COLUMNS]
+        return _Reduced(reduced(tables, MOST_COLLECTIVES), kernels, tables.notices)
+    except Error as error:
+        return _Reduced(
+            [], None, [Notice("file_left_out", str(error), "The others were summarized without it.")]
+        )
+
+
+def _added(total: pd.DataFrame | None, part: pd.DataFrame | None) -> pd.DataFrame | None:
+    if total is None or part is None:
+        return part if total is None else total
+    both = pd.concat([total, part]).groupby(level=0, dropna=False, sort=False)
+    return (
+        both[["calls", "total_ns"]]
+        .sum(min_count=1)
+        .assign(min_ns=both["min_ns"].min(), max_ns=both["max_ns"].max())
+    )
+
+
+def _with_shares(kernels: pd.DataFrame) -> pd.DataFrame:
+    table = kernels.reset_index()
+    table["share"] = table["total_ns"].astype("float64") / (table["total_ns"].sum() or np.nan)
+    return table.sort_values(
+        ["total_ns", "calls", "kernel"], ascending=[False, False, True], ignore_index=True
+    )
