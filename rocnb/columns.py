@@ -58,9 +58,9 @@ def categorical(column: pa.ChunkedArray) -> pd.Categorical:
     return coded(whole.indices.fill_null(-1).to_numpy(), names)
 
 
-def coded(codes: np.ndarray, names: Iterable[str | None]) -> pd.Categorical:
+def coded(codes: np.ndarray, names: Iterable[str | None], sort: bool = False) -> pd.Categorical:
     """`names[code]` for each code, or missing for -1. Names may repeat or be None."""
-    merged, distinct = pd.factorize(np.array(list(names), object))
+    merged, distinct = pd.factorize(np.array(list(names), object), sort=sort)
     small = np.append(merged, -1).astype(np.min_scalar_type(-len(distinct) - 1))
     return pd.Categorical.from_codes(small[codes], pd.Index(distinct, dtype=str), validate=False)  # type: ignore[call-arg]
 
@@ -74,6 +74,12 @@ def renamed(column: pd.Series | pd.Categorical, rename: Callable[[str], str | No
     """Calls `rename` once for each distinct text."""
     values = column.array if isinstance(column, pd.Series) else column
     return coded(values.codes, map(rename, values.categories.tolist()))  # type: ignore[attr-defined]
+
+
+def overlaid(top: pd.Categorical, below: pd.Categorical) -> pd.Categorical:
+    """Each row's text from `top` or, where that has none, from `below`."""
+    codes = np.where(top.codes < 0, below.codes, top.codes.astype(np.intp) + len(below.categories))
+    return coded(codes, [*below.categories, *top.categories])
 
 
 def numbered(column: pd.Series | pd.Categorical, number: Callable[[str], int | None]) -> Any:
@@ -109,6 +115,16 @@ def positions(keys: Any, wanted: Any) -> np.ndarray:
     return found
 
 
+def within_process(events: pd.DataFrame, column: str) -> Any:
+    """An id that counts within each process, as a key over all of them."""
+    return events[column].array + (events["process"].to_numpy("int64", na_value=0) << 40)  # type: ignore[operator]
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """The rows of a small table as plain Python, with None for what is missing."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def take(values: Any, rows: np.ndarray) -> Any:
     """`values[rows]`, and missing where a row is -1."""
     array = values.array if isinstance(values, pd.Series) else values
@@ -118,7 +134,7 @@ def take(values: Any, rows: np.ndarray) -> Any:
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Rows of one frame after another's. Text stays categorical, and a column that a frame lacks is missing."""
+    """Rows of one frame after another's. Text stays categorical, and a column that one lacks is missing."""
     filled = [part for part in frames if len(part)] or list(frames[:1])
     if len(filled) == 1:
         return filled[0].reset_index(drop=True)

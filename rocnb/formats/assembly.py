@@ -1,4 +1,4 @@
-"""The last step of every reader: one spelling of each kernel, no impossible times, and work tied to ranges."""
+"""The last step of every reader: one spelling of each kernel, no impossible times, work tied to ranges."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import frame, renamed
+from rocnb.columns import coded, frame
 from rocnb.errors import Notice
 from rocnb.formats.attribution import Attribution
 from rocnb.formats.source import reading
-from rocnb.schema import SCHEMA
+from rocnb.schema import SCHEMA, TEXT
 from rocnb.tables import Loader, Meta, Tables
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
@@ -54,9 +54,20 @@ def _cleaned(raw: Tables, table: str, columns: Sequence[str] | None) -> pd.DataF
         columns = [*(column for column in columns if column not in _TIMES), *_TIMES]
     found = raw.table(table, columns)
     changed = _sound_times(found) if timed else {}
-    if "kernel" in found:
-        changed["kernel"] = renamed(found["kernel"], lambda name: _DESCRIPTOR_SUFFIX.sub("", name) or None)
+    for column, values in found.items():
+        if values.dtype == TEXT and len(values.cat.categories):
+            changed[str(column)] = _tidy_text(values.array, column == "kernel")  # type: ignore[arg-type]
     return frame(len(found), {**dict(found.items()), **changed}) if changed else found  # type: ignore[dict-item]
+
+
+def _tidy_text(values: pd.Categorical, kernels: bool) -> pd.Categorical:
+    """Keeps just the names in use, in order, so that a column is the same from every format."""
+    used = np.zeros(len(values.categories) + 1, bool)
+    used[values.codes] = True
+    names = [name if in_use else None for name, in_use in zip(values.categories.tolist(), used, strict=False)]
+    if kernels:
+        names = [name and (_DESCRIPTOR_SUFFIX.sub("", name) or None) for name in names]
+    return coded(values.codes, names, sort=True)
 
 
 def _sound_times(events: pd.DataFrame) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Ties work to the call that launched it, by correlation id, and that call to the ranges open on its thread."""
+"""Ties work to the call that launched it, by correlation id, and that call to its thread's open ranges."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb import nesting
-from rocnb.columns import frame, positions, take
+from rocnb.columns import frame, positions, take, within_process
 from rocnb.tables import Tables
 
 _SPAN = ["process", "thread", "start_ns", "end_ns"]
@@ -61,7 +61,7 @@ class Attribution:
 
     @cached_property
     def _range_ids(self) -> Any:
-        keys = pd.Series(_within_process(self._ranges, "range_id"))
+        keys = pd.Series(within_process(self._ranges, "range_id"))
         given = keys.notna().all() and keys.is_unique
         return self._ranges["range_id"].array if given else pd.array(np.arange(1, len(keys) + 1))
 
@@ -94,10 +94,10 @@ class Attribution:
 
     def _origin(self, work: pd.DataFrame) -> dict[str, Any]:
         correlation = work["correlation_id"].mask((work["correlation_id"] == 0).fillna(False))
-        keys = _within_process(work.assign(correlation_id=correlation), "correlation_id")
-        call = _through(self._public_call, positions(_within_process(self._calls, "correlation_id"), keys))
+        keys = within_process(work.assign(correlation_id=correlation), "correlation_id")
+        call = _through(self._public_call, positions(within_process(self._calls, "correlation_id"), keys))
         # With no calls traced, the SDK gives work the correlation id of the range that it was launched in.
-        by_id = positions(_within_process(self._ranges, "range_id"), keys)
+        by_id = positions(within_process(self._ranges, "range_id"), keys)
         rows = np.where(call >= 0, _through(self._range_of_call, call), by_id)
         origin = {
             "thread": work["thread"].fillna(pd.Series(take(self._calls["thread"], call))),
@@ -110,16 +110,12 @@ def _through(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.append(values, -1)[rows]
 
 
-def _within_process(events: pd.DataFrame, column: str) -> Any:
-    return events[column].array + (events["process"].to_numpy("int64", na_value=0) << 40)  # type: ignore[operator]
-
-
 def _placed(events: pd.DataFrame) -> np.ndarray:
     return ~np.logical_or.reduce([events[column].array.isna() for column in _SPAN[1:]])
 
 
 def _spans(events: pd.DataFrame, rows: np.ndarray) -> list[np.ndarray]:
-    columns = (_within_process(events, "thread"), events["start_ns"], events["end_ns"])
+    columns = (within_process(events, "thread"), events["start_ns"], events["end_ns"])
     return [column.to_numpy("int64", na_value=0)[rows] for column in columns]
 
 

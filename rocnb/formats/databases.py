@@ -16,7 +16,7 @@ def read(source: Source) -> list[Tables]:
         return rocprof_v1.read_database(database)
     if any(table.startswith("compute_") for table in database.tables):
         raise NotAProfile(
-            f"{source} is an analysis database of rocprof-compute, which holds computed metrics and no counters. "
+            f"{source} is an analysis database of rocprof-compute, which holds metrics but no counters. "
             "Load the workload folder that it was made from: the one with sysinfo.csv.",
             expected=True,
         )

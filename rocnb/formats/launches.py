@@ -16,6 +16,11 @@ def runtime_of(function: str) -> str | None:
     return next((runtime for runtime, prefix in _RUNTIMES.items() if re.match(prefix, function)), None)
 
 
+def architecture(major: int | None, minor: int | None) -> str | None:
+    """The gfx name behind a CUDA-style compute capability, where that says enough: 9.0 is any of four."""
+    return {(9, 4): "gfx942", (9, 5): "gfx950"}.get((major or 0, minor or 0))
+
+
 def shape(grid: Sequence[Any], workgroup: Sequence[Any], call: pd.Series) -> dict[str, Any]:
     """Grid and workgroup sizes in work-items. All but two launch functions count their grid in workgroups."""
     as_given = call.isin(_GRID_IN_WORK_ITEMS).to_numpy()

@@ -15,7 +15,7 @@ from rocnb.errors import Notice
 from rocnb.formats import sdk
 from rocnb.formats.assembly import assemble
 from rocnb.formats.json_text import Record, decode
-from rocnb.formats.launches import runtime_of, shape
+from rocnb.formats.launches import architecture, runtime_of, shape
 from rocnb.formats.source import NotAProfile, Source
 from rocnb.tables import Meta, Tables
 
@@ -74,9 +74,9 @@ class _Job(Record):
 
 
 class _Trace(Record):
-    traceEvents: list[_Event] = []
+    traceEvents: tuple[_Event, ...] = ()
     schemaVersion: Any = None
-    deviceProperties: list[_Gpu] = []
+    deviceProperties: tuple[_Gpu, ...] = ()
     distributedInfo: _Job = msgspec.field(default_factory=_Job)
     baseTimeNanoseconds: int | None = None
     host_name: str | None = None
@@ -123,7 +123,7 @@ def read(source: Source) -> list[Tables]:
 
 
 class _Events:
-    def __init__(self, events: list[_Event]) -> None:
+    def __init__(self, events: tuple[_Event, ...]) -> None:
         self._events = np.fromiter(events, object, len(events))
         self._group = renamed(texts(field(events, "cat")), lambda category: _GROUP_OF.get(category.lower()))
 
@@ -222,12 +222,12 @@ def _device(number: int, trace: _Trace) -> dict[str, Any]:
     models = {(gpu.name, gpu.numSms, gpu.computeMajor, gpu.computeMinor) for gpu in trace.deviceProperties}
     gpu = trace.deviceProperties[0] if len(models) == 1 else _Gpu()
     threads, lanes = gpu.maxThreadsPerMultiprocessor, gpu.warpSize
-    known = {(9, 4): "gfx942", (9, 5): "gfx950"} if trace.hip_runtime_version else {}
+    gfx = architecture(gpu.computeMajor, gpu.computeMinor) if trace.hip_runtime_version else None
     return {
         "device": number,
         "host": trace.host_name,
         "name": gpu.name or None,
-        "gfx": gpu.gcnArchName.partition(":")[0] or known.get((gpu.computeMajor or 0, gpu.computeMinor or 0)),
+        "gfx": gpu.gcnArchName.partition(":")[0] or gfx,
         "compute_units": gpu.numSms if lanes == 64 else None,  # HIP counts pairs of them on wave32 GPUs
         "max_waves_per_cu": threads // lanes if threads and lanes == 64 else None,
         "wave_size": lanes,

@@ -1,4 +1,4 @@
-"""The `.rocnb` file: a ZIP archive of `profile.json` and one Parquet file for each table. See docs/files.md."""
+"""The `.rocnb` file: a ZIP archive of `profile.json` and a Parquet file for each table."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def read(source: Source) -> list[Tables]:
         text = archive.read(MANIFEST)
         if (version := msgspec.json.decode(text, type=_Version).version) != FORMAT_VERSION:
             raise Error(
-                f"{source} has format version {version}, and this rocnb reads {FORMAT_VERSION}. Upgrade rocnb."
+                f"{source} has format version {version}; this rocnb reads {FORMAT_VERSION}. Upgrade rocnb."
             )
         manifest = msgspec.json.decode(text, type=_Manifest)
         packed = {name: archive.read(f"{name}.parquet") for name in manifest.tables if name in SCHEMA}

@@ -13,13 +13,15 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from rocnb.columns import frame, nullable, positions, renamed, stacked, take, texts
-from rocnb.formats import sdk
+from rocnb.columns import frame, nullable, overlaid, positions, records, renamed, stacked, take, texts
+from rocnb.errors import Notice
+from rocnb.formats import sdk, sdk_counters
 from rocnb.formats.assembly import assemble
 from rocnb.formats.sqlite import Column, Database, lookup, quoted
 from rocnb.tables import Loader, Meta, Tables
 
 _PROCESS_TABLE = "rocpd_info_process"
+_OF_A_TRACK = ["pid", "tid", "name_id", "agent_id", "queue_id", "stream_id"]
 _INTERVAL: dict[str, Column] = {"start_ns": "start", "end_ns": "end"}
 
 
@@ -41,6 +43,8 @@ class _Process:
         self._threads = self._small("info_thread", ["pid", "tid"], ["name"])
         self._events = self._small("event", ["category_id", "stack_id"])
         self._strings = self._small("string", [], ["string"])
+        self._tracks = self._small("track", _OF_A_TRACK)
+        self._timestamps = self._small("timestamp", ["value"])
         self._who: dict[str, Column] = {
             "process": ("pid", lookup(self._processes, "pid")),
             "thread": ("tid", lookup(self._threads, "tid")),
@@ -56,7 +60,7 @@ class _Process:
             "dispatches": self._dispatches(),
             "copies": lambda _: self._copies(),
             "allocations": lambda _: self._allocations(),
-            "counters": lambda _: self._counters(),
+            "counters": lambda _: self._counters[0],
             "code_objects": lambda _: self._code_objects(),
             "devices": lambda _: self._devices(),
             "processes": lambda _: self._process_rows(),
@@ -68,7 +72,7 @@ class _Process:
         dispatched = self._has_rows("kernel_dispatch")
         counted = dispatched and self._has_rows("pmc_event") and self._has_kernel_counters()
         meta = Meta(origin="rocpd", gpu_traced=dispatched, serialized=counted)
-        return assemble(self._database.source, data, meta)
+        return assemble(self._database.source, data, meta, lambda _: self._counters[1] if counted else [])
 
     def _table(self, name: str) -> str:
         return f"rocpd_{name}{self._suffix}"
@@ -90,6 +94,11 @@ class _Process:
         agents = self._small("info_agent", ["type_index"], ["type", "name", "product_name", "extdata"])()
         return agents[agents["type"] == "GPU"]
 
+    @cached_property
+    def _categories(self) -> pd.DataFrame:
+        own = self._small("info_category", [], ["name"])().rename(columns={"name": "string"})
+        return own if len(own) else self._strings()
+
     @property
     def _device(self) -> Callable[[Any], Any]:
         return lookup(lambda: self._gpus, "type_index")
@@ -102,8 +111,7 @@ class _Process:
         @cache
         def names() -> pd.DataFrame:
             found = self._small("info_kernel_symbol", [], ["display_name", "kernel_name"])()
-            name = found["display_name"].astype(object).fillna(found["kernel_name"].astype(object))
-            return found.assign(name=texts(name))
+            return found.assign(name=overlaid(found["display_name"].array, found["kernel_name"].array))
 
         registers = self._small("info_kernel_symbol", list(sdk.REGISTERS.values()))
         columns: dict[str, Column] = {
@@ -118,10 +126,29 @@ class _Process:
             "lds_bytes": "group_segment_size",
             "scratch_bytes": "private_segment_size",
         }
-        return self._database.lazy(self._table("kernel_dispatch"), columns)
+        return self._lazy("kernel_dispatch", columns)
 
     def _whole(self, name: str, columns: dict[str, Column]) -> pd.DataFrame:
-        return self._database.lazy(self._table(name), columns)(None)
+        return self._lazy(name, columns)(None)
+
+    def _lazy(self, name: str, columns: dict[str, Column]) -> Loader:
+        present = self._database.columns(self._table(name))
+        return self._database.lazy(
+            self._table(name), {n: self._reach(c, present) for n, c in columns.items()}
+        )
+
+    def _reach(self, column: Column, present: list[str]) -> Column:
+        """Samples say where they happened through a track. From schema 4 all events do, and times have ids."""
+        stored, convert = (column, lambda values: values) if isinstance(column, str) else column
+        if stored in present:
+            return column
+        if f"{stored}_id" in present:
+            key, follow = f"{stored}_id", lookup(self._timestamps, "value")
+        elif stored in _OF_A_TRACK:
+            key, follow = "track_id", lookup(self._tracks, stored)
+        else:
+            return column
+        return key, lambda keys: convert(follow(keys))
 
     def _copies(self) -> pd.DataFrame:
         columns: dict[str, Column] = {
@@ -156,7 +183,10 @@ class _Process:
         category = lookup(self._events, "category_id")
         event: dict[str, Column] = {
             "event": "event_id",
-            "domain": ("event_id", lambda events: string(category(events))),
+            "domain": (
+                "event_id",
+                lambda events: lookup(lambda: self._categories, "string")(category(events)),
+            ),
             "correlation_id": self._call["correlation_id"],
         }
         spans = self._whole("region", self._call | event | {"name": ("name_id", string)})
@@ -173,41 +203,36 @@ class _Process:
 
     def _instants(self, event: dict[str, Column]) -> pd.DataFrame:
         """Marks are samples. So are the Systems Profiler's readings of power and the like, left out here."""
-        tracks = self._small("track", ["pid", "tid", "name_id"])
-
-        def of_track(column: str, table: Callable[[], pd.DataFrame], field: str) -> Column:
-            return "track_id", lambda ids: lookup(table, field)(lookup(tracks, column)(ids))
-
-        columns: dict[str, Column] = {
-            "process": of_track("pid", self._processes, "pid"),
-            "thread": of_track("tid", self._threads, "tid"),
-            "name": of_track("name_id", self._strings, "string"),
-            "start_ns": "timestamp",
-            "end_ns": "timestamp",
-        }
+        columns: dict[str, Column] = {**self._who, "start_ns": "timestamp", "end_ns": "timestamp"}
+        columns["name"] = ("name_id", lookup(self._strings, "string"))
         found = self._whole("sample", event | columns)
         return found if found.empty else found[pd.Series(renamed(found["domain"], sdk.domain)) == "MARKER"]
 
     def _messages(self, regions: pd.DataFrame) -> pd.Categorical:
         """A marker's text is in its event's JSON; its name is only that of the roctx function."""
-        strings = self._strings()
+        strings = self._categories
         markers = strings["id"][pd.Series(renamed(strings["string"], sdk.domain)) == "MARKER"].dropna()
         where = f"category_id IN ({', '.join(map(str, markers))})" if len(markers) else "0"
         events = self._database.read(self._table("event"), ["id"], ["extdata"], where)
         messages = renamed(events["extdata"], lambda text: _json(text).get("message"))
         return take(messages, positions(events["id"], regions["event"]))
 
-    def _counters(self) -> pd.DataFrame:
-        if not self._has_rows("pmc_event"):
-            return pd.DataFrame()
-        keys: dict[str, Column] = {"event": "event_id", "dispatch_id": "dispatch_id"}
+    @cached_property
+    def _counters(self) -> tuple[pd.DataFrame, list[Notice]]:
+        if not (self._has_rows("pmc_event") and self._has_rows("kernel_dispatch")):
+            return pd.DataFrame(), []
+        keys: dict[str, Column] = {
+            "event": "event_id",
+            "dispatch_id": "dispatch_id",
+            "device": ("agent_id", self._device),
+        }
         dispatches = self._whole("kernel_dispatch", {"process": self._who["process"], **_INTERVAL, **keys})
         table = quoted(self._table("pmc_event"))
         found = self._database.query(f"SELECT event_id, pmc_id, CAST(value AS REAL) FROM {table}")
         row = positions(dispatches["event"], nullable(found.column(0)))
         counter = lookup(self._small("info_pmc", [], ["name"]), "name")(nullable(found.column(1)))
         values = frame(len(row), {"row": row, "counter": counter, "value": found.column(2).to_numpy()})
-        return sdk.counters(values[row >= 0], dispatches)
+        return sdk_counters.counters(values[row >= 0], dispatches, self._devices())
 
     def _code_objects(self) -> pd.DataFrame:
         found = self._small("info_code_object", ["pid", "agent_id", "load_size"], ["uri"])()
@@ -221,7 +246,7 @@ class _Process:
         return frame(len(found), columns)
 
     def _devices(self) -> pd.DataFrame:
-        gpus = self._gpus.astype(object).where(self._gpus.notna(), None).to_dict("records")
+        gpus = records(self._gpus)
         rows = [sdk.device(gpu["type_index"], {**gpu, **_json(gpu["extdata"])}, self._host) for gpu in gpus]
         return pd.DataFrame(rows, dtype=object)
 

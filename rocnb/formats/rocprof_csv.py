@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import coded, frame, lazy, numbered, positions, renamed, stacked, take
+from rocnb.columns import coded, frame, lazy, numbered, positions, records, renamed, stacked, take
 from rocnb.errors import Notice
-from rocnb.formats import csv_sets, sdk
+from rocnb.formats import csv_sets, sdk, sdk_counters
 from rocnb.formats.assembly import assemble
 from rocnb.formats.csv_layouts import Sheet
 from rocnb.schema import SCHEMA
@@ -53,7 +53,7 @@ class _Run:
     def _pids(self) -> list[int]:
         if pids := set().union(*(sheet.distinct("process") for sheet in self._sheets)):
             return sorted(pids)
-        # A kernel trace names no process, but its file starts with the pid, which is also the first thread's id.
+        # A kernel trace names no process, but its name starts with the pid, which is also a thread's id.
         label = csv_sets.label(self._sheets[0])
         in_name = label.isdecimal() and any(int(label) in sheet.distinct("thread") for sheet in self._sheets)
         return [int(label)] if in_name else []
@@ -78,7 +78,7 @@ class _Run:
     def _gpus(self) -> list[dict[str, Any]]:
         agents = self._of("agents")
         gpus = agents[agents["agent_type"] == "GPU"].sort_values("node_id") if len(agents) else agents
-        return gpus.astype(object).where(gpus.notna(), None).to_dict("records")  # type: ignore[return-value]
+        return records(gpus)
 
     def _device(self, agents: pd.Series | None) -> Any:
         """The GPU's number on its host or, with no list of agents, the agent's own number."""
@@ -118,7 +118,7 @@ class _Run:
                 "counter": coded(np.arange(len(wide)).repeat(len(row)), wide),
                 "value": traced[wide].to_numpy().ravel("F"),
             }
-            return counted, sdk.counters(pd.DataFrame(values), counted)
+            return counted, self._counters(pd.DataFrame(values), counted)
         dispatches = self._with_unique_keys(
             self._launches(traced if len(traced) else self._operations(kernels=True))
         )
@@ -127,11 +127,16 @@ class _Run:
         if "dispatch_id" not in long and "correlation_id" in long:
             long = long.assign(dispatch_id=long["correlation_id"])
         counted, row = _first_rows(self._launches(long))
-        counters = sdk.counters(
+        counters = self._counters(
             frame(len(row), {"row": row, "counter": long["counter"], "value": long["value"]}), counted
         )
         untraced = counted[positions(dispatches["dispatch_id"], counted["dispatch_id"]) < 0]
         return stacked([dispatches, untraced]), counters
+
+    def _counters(self, values: pd.DataFrame, counted: pd.DataFrame) -> pd.DataFrame:
+        table, notices = sdk_counters.counters(values, counted, self._devices([]))
+        self._notices += notices
+        return table
 
     def _with_unique_keys(self, dispatches: pd.DataFrame) -> pd.DataFrame:
         ids = dispatches["dispatch_id"].to_numpy("int64", na_value=-1)
@@ -141,8 +146,8 @@ class _Run:
         self._notices.append(
             Notice(
                 "repeated_ids",
-                f"Dispatch ids in {self._sheets[0].source} repeat or are missing, as if rows of several processes "
-                "were put together. All rows are kept as one process's, and were numbered anew.",
+                f"Dispatch ids in {self._sheets[0].source} repeat or are missing, as if rows of several "
+                "processes were put together. All are kept as one process's, and were numbered anew.",
                 "Load the files of the processes as the profiler wrote them.",
             )
         )

@@ -88,7 +88,7 @@ class _Event(Record):
 
 
 class _Trace(Record):
-    traceEvents: list[_Event] = []
+    traceEvents: tuple[_Event, ...] = ()
 
 
 def read(source: Source) -> list[Tables]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from rocnb.columns import coded, field, frame, positions, renamed, stacked, take, texts, wholes
 from rocnb.errors import Notice
 from rocnb.formats import rocprofv3_records as records
-from rocnb.formats import sdk
+from rocnb.formats import sdk, sdk_counters
 from rocnb.formats.assembly import assemble
 from rocnb.formats.json_text import decode
 from rocnb.formats.source import Source
@@ -56,7 +56,7 @@ class _Process:
         about = self._process.metadata
         host = about.node.get("hostname")
         devices = pd.DataFrame([sdk.device(n, gpu, host) for n, gpu in enumerate(self._gpus)], dtype=object)
-        dispatches, counters = self._dispatches_and_counters()
+        dispatches, counters, gated = self._dispatches_and_counters(devices)
         data = {
             "dispatches": dispatches,
             "counters": counters,
@@ -74,7 +74,7 @@ class _Process:
             "processes": pd.DataFrame([process | {"complete": False if notices else None}]),
         }
         meta = Meta(origin="rocprofv3 JSON", gpu_traced=len(dispatches) > 0, serialized=len(counters) > 0)
-        return assemble(source, data, meta, notices)
+        return assemble(source, data, meta, [*notices, *gated])
 
     def _device(self, found: Sequence[Any], path: str) -> Any:
         known = np.array([gpu["id"]["handle"] for gpu in self._gpus], np.uint64).view(np.int64)
@@ -91,7 +91,7 @@ class _Process:
         operations = [name for entry in kinds for name in entry.operations]
         codes = np.where(named, (np.cumsum(counts) - counts)[kind] + operation, -1)
         words = coded(kind, (entry.kind for entry in kinds)), coded(codes, operations)
-        return words[0].remove_unused_categories(), words[1].remove_unused_categories()
+        return words[0], words[1]
 
     def _launches(self, found: Sequence[Any], data: Sequence[Any]) -> pd.DataFrame:
         symbols, info = self._process.kernel_symbols, list(field(data, "dispatch_info"))
@@ -104,16 +104,18 @@ class _Process:
             **_numbers(info, _LAUNCH),
             **_numbers(found, {"thread": "thread_id", "stream": "stream_id.handle"}),
             **{name: take(values, rows) for name, values in _numbers(symbols, sdk.REGISTERS).items()},
-            "kernel": names.remove_unused_categories(),
+            "kernel": names,
             "device": self._device(info, "agent_id"),
         }
         return frame(len(found), columns).assign(process=self._process.metadata.pid)
 
-    def _dispatches_and_counters(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _dispatches_and_counters(
+        self, devices: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame, list[Notice]]:
         traced = self._launches(self._buffers.kernel_dispatch, self._buffers.kernel_dispatch)
         found = self._process.callback_records.counter_collection
         if not found:
-            return traced, pd.DataFrame()
+            return traced, pd.DataFrame(), []
         counted = self._launches(found, list(field(found, "dispatch_data")))
         values, known = [value for record in found for value in record.records], self._process.counters
         counter = positions(_handles(known, "id.handle"), _handles(values, "counter_id.handle"))
@@ -123,7 +125,7 @@ class _Process:
             "value": np.array(list(field(values, "value")), float),
         }
         untraced = counted[positions(traced["dispatch_id"], counted["dispatch_id"]) < 0]
-        return stacked([traced, untraced]), sdk.counters(pd.DataFrame(columns), counted)
+        return stacked([traced, untraced]), *sdk_counters.counters(pd.DataFrame(columns), counted, devices)
 
     def _events(self, found: Sequence[Any], **paths: str) -> dict[str, Any]:
         domain, name = self._names(found)
@@ -155,7 +157,7 @@ class _Process:
             *buffers.rocdecode_api,
             *buffers.rocjpeg_api,
         ]
-        regions = frame(len(found) + len(buffers.marker_api), self._events(found + buffers.marker_api))
+        regions = frame(len(found) + len(buffers.marker_api), self._events([*found, *buffers.marker_api]))
         messages = self._process.strings.marker_api
         rows = positions(wholes(field(messages, "key")), regions["correlation_id"])
         rows[: len(found)] = -1

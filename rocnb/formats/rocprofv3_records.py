@@ -70,7 +70,7 @@ class CounterValue(Record):
 
 class Counted(Record):
     dispatch_data: Dispatch
-    records: list[CounterValue] = []
+    records: tuple[CounterValue, ...] = ()
     thread_id: int | None = None
     stream_id: Stream = Stream()
 
@@ -123,7 +123,7 @@ class CodeObject(Record):
 
 class Kind(Record):
     kind: str = ""
-    operations: list[str] = []
+    operations: tuple[str, ...] = ()
 
 
 class Message(Record):
@@ -132,44 +132,44 @@ class Message(Record):
 
 
 class Strings(Record):
-    buffer_records: list[Kind] = []
-    marker_api: list[Message] = []
-    pc_sample_instructions: list[str] = []
-    pc_sample_comments: list[str] = []
+    buffer_records: tuple[Kind, ...] = ()
+    marker_api: tuple[Message, ...] = ()
+    pc_sample_instructions: tuple[str, ...] = ()
+    pc_sample_comments: tuple[str, ...] = ()
 
 
 class Callbacks(Record):
-    counter_collection: list[Counted] = []
+    counter_collection: tuple[Counted, ...] = ()
 
 
 class Buffers(Record):
-    kernel_dispatch: list[Dispatch] = []
-    memory_copy: list[Copy] = []
-    memory_allocation: list[Allocation] = []
-    scratch_memory: list[Allocation] = []
-    hip_api: list[Traced] = []
-    hsa_api: list[Traced] = []
-    marker_api: list[Traced] = []
-    rccl_api: list[Traced] = []
-    rocdecode_api: list[Traced] = []
-    rocjpeg_api: list[Traced] = []
-    pc_sample_host_trap: list[DecodedSample] = []
-    pc_sample_stochastic: list[DecodedSample] = []
+    kernel_dispatch: tuple[Dispatch, ...] = ()
+    memory_copy: tuple[Copy, ...] = ()
+    memory_allocation: tuple[Allocation, ...] = ()
+    scratch_memory: tuple[Allocation, ...] = ()
+    hip_api: tuple[Traced, ...] = ()
+    hsa_api: tuple[Traced, ...] = ()
+    marker_api: tuple[Traced, ...] = ()
+    rccl_api: tuple[Traced, ...] = ()
+    rocdecode_api: tuple[Traced, ...] = ()
+    rocjpeg_api: tuple[Traced, ...] = ()
+    pc_sample_host_trap: tuple[DecodedSample, ...] = ()
+    pc_sample_stochastic: tuple[DecodedSample, ...] = ()
 
 
 class About(Record):
     pid: int = 0
-    node: dict[str, Any] = {}
-    command: list[str] = []
+    node: dict[str, Any] = field(default_factory=dict)
+    command: tuple[str, ...] = ()
 
 
 class Process(Record):
     metadata: About = field(default_factory=About)
-    agents: list[dict[str, Any]] = []
-    counters: list[Counter] = []
+    agents: tuple[dict[str, Any], ...] = ()
+    counters: tuple[Counter, ...] = ()
     strings: Strings = field(default_factory=Strings)
-    code_objects: list[CodeObject] = []
-    kernel_symbols: list[Symbol] = []
+    code_objects: tuple[CodeObject, ...] = ()
+    kernel_symbols: tuple[Symbol, ...] = ()
     callback_records: Callbacks = field(default_factory=Callbacks)
     buffer_records: Buffers = field(default_factory=Buffers)
 

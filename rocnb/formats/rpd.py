@@ -82,7 +82,7 @@ def _dispatches(database: Database, ops: pd.DataFrame) -> pd.DataFrame:
         **_work(ops),
         **shape(grid, workgroup, ops["call"]),
         "dispatch_id": ops["id"],
-        "kernel": ops["description"].cat.remove_unused_categories(),
+        "kernel": ops["description"],
         "queue": ops["queueId"],
     }
     return frame(len(ops), columns)
@@ -90,7 +90,7 @@ def _dispatches(database: Database, ops: pd.DataFrame) -> pd.DataFrame:
 
 def _copies(database: Database, ops: pd.DataFrame) -> pd.DataFrame:
     calls = database.read("rocpd_copyapi", ["api_ptr_id", "size"])
-    name = ops["type"].cat.remove_unused_categories()
+    name = ops["type"]
     size = take(calls["size"], positions(calls["api_ptr_id"], ops["api_id"]))
     # The size is the call's, so it is not known for each part of a copy that the runtime split.
     size[ops["api_id"].duplicated(keep=False).to_numpy()] = pd.NA
@@ -113,7 +113,7 @@ def _host_side(api: pd.DataFrame) -> dict[str, pd.DataFrame]:
     )
     calls = events.assign(domain=domain)[domain.notna()]
     return {
-        "calls": calls.assign(name=calls["name"].cat.remove_unused_categories()),
+        "calls": calls,
         "ranges": spans[domain.isna() & ~(marker & instant)],
         "marks": spans[marker & instant]
         .rename(columns={"start_ns": "time_ns"})

@@ -1,4 +1,4 @@
-"""How the profiles found together relate: one run in two formats, passes of one program, ranks, or nothing."""
+"""How profiles found together relate: as one run in two formats, as passes, as ranks, or not at all."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ class Part:
 
     @cached_property
     def span(self) -> tuple[int, int] | None:
-        return (int(self.starts.min()), int(self.starts.max())) if len(self.starts) else None
+        offset = next(iter(self.tables.processes["epoch_offset_ns"].dropna().tolist()), 0)
+        return (
+            (int(self.starts.min()) + offset, int(self.starts.max()) + offset) if len(self.starts) else None
+        )
 
 
 def reconcile(parts: list[Part]) -> tuple[list[Part], list[Notice]]:
@@ -48,7 +51,7 @@ def reconcile(parts: list[Part]) -> tuple[list[Part], list[Notice]]:
 
 
 def _without_repeats(parts: list[Part]) -> list[Part]:
-    """Profilers write one run in several formats. No two processes start every kernel at the same nanosecond."""
+    """Profilers write one run in several formats. Two processes never start all their kernels together."""
     alike: defaultdict[object, list[Part]] = defaultdict(list)
     for index, part in enumerate(parts):
         pids = tuple(part.tables.processes["pid"].dropna())
@@ -175,8 +178,8 @@ def _separate_runs(parts: list[Part]) -> Iterator[Notice]:
         if len(firsts := _stretches(together)) > 1:
             yield Notice(
                 "separate_runs",
-                f"{firsts[0].name} and {firsts[1].name} do not overlap in time, so these files seem to come from "
-                f"{len(firsts)} separate runs. Each is a process of its own here, and totals add them all up.",
+                f"{firsts[0].name} and {firsts[1].name} do not overlap in time, so these files seem to "
+                f"come from {len(firsts)} separate runs. Each is a process here, and totals add them all up.",
                 "Load one run's files, or narrow the profile with select(process=...).",
             )
             return

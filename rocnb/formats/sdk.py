@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import coded, frame, numbered, positions, renamed, take, texts, wholes
+from rocnb.columns import frame, numbered, overlaid, positions, renamed, take, texts, wholes
 
 AGENT_NUMBERS = {
     "compute_units": "cu_count",
@@ -87,27 +87,6 @@ def allocations(found: pd.DataFrame) -> pd.DataFrame:
     return found
 
 
-def counters(values: pd.DataFrame, dispatches: pd.DataFrame) -> pd.DataFrame:
-    """Adds up each counter's hardware instances, as rocprofv3 does. `row` is a position in `dispatches`."""
-    sums = (
-        values.groupby(["row", "counter"], observed=True, sort=False)["value"].sum(min_count=1).reset_index()
-    )
-    counted = dispatches.iloc[sums["row"].to_numpy()]
-    # Counters that a dispatch has together are one pass, known by the sum of their names' hashes.
-    hashes = pd.util.hash_array(np.asarray(sums["counter"].cat.categories, object))[sums["counter"].cat.codes]
-    passes = pd.factorize(pd.Series(hashes).groupby(sums["row"]).transform("sum"))[0]
-    duration = counted["end_ns"] - counted["start_ns"] if "end_ns" in counted else None
-    columns = {
-        "process": counted["process"],
-        "dispatch_id": counted["dispatch_id"],
-        "pass": passes,
-        "counter": sums["counter"].cat.remove_unused_categories(),
-        "value": sums["value"],
-        "duration_ns": None if duration is None else duration.where((duration > 0).fillna(False)),
-    }
-    return frame(len(sums), columns)
-
-
 def _allocation(operation: str) -> str:
     """`vmem_free` from `MEMORY_ALLOCATION_VMEM_FREE`, and so on."""
     words = operation.lower()
@@ -121,13 +100,8 @@ def copy_devices(target: Any, source: Any) -> dict[str, Any]:
 
 def labelled(regions: pd.DataFrame, messages: pd.Categorical) -> pd.DataFrame:
     """Names each marker by its message. Until then it has the name of its roctx function."""
-    own, said = regions["name"].cat, messages.codes.astype(np.int64)
-    names = coded(
-        np.where(said < 0, own.codes, said + len(own.categories)), [*own.categories, *messages.categories]
-    )
-    return regions.assign(
-        nests=regions["name"] != "roctxProcessRangeA", name=names.remove_unused_categories()
-    )
+    nests = regions["name"] != "roctxProcessRangeA"
+    return regions.assign(nests=nests, name=overlaid(messages, regions["name"].array))
 
 
 def split_regions(regions: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -149,10 +123,7 @@ def split_regions(regions: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def _rows(regions: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
-    if chosen.all():
-        return regions
-    rows = regions[chosen]
-    return rows.assign(**{name: rows[name].cat.remove_unused_categories() for name in ("name", "domain")})
+    return regions if chosen.all() else regions[chosen]
 
 
 def samples(found: pd.DataFrame, dispatches: pd.DataFrame, devices: pd.DataFrame) -> pd.DataFrame:
@@ -191,7 +162,7 @@ def samples(found: pd.DataFrame, dispatches: pd.DataFrame, devices: pd.DataFrame
         ):
             if name in columns:
                 words = pd.Series(renamed(columns[name], lambda text, cut=prefix: text.split(cut, 1)[-1]))  # type: ignore[misc]
-                columns[name] = words.where(kept.fillna(False)).cat.remove_unused_categories()
+                columns[name] = words.where(kept.fillna(False))
     return frame(len(found), columns)
 
 

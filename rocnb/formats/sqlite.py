@@ -69,7 +69,7 @@ class Database:
     def read(
         self, table: str, wholes: Sequence[str] = (), texts: Sequence[str] = (), where: str = "1"
     ) -> pd.DataFrame:
-        """Columns of a table in the order of its rows. What the database lacks is missing, as is empty text."""
+        """Columns of a table in the order of its rows. What it lacks is missing, as is empty text."""
         present = self.columns(table)
         # The driver fixes a column's type by its first rows, so each is given one in SQL.
         chosen = {name: f"CAST(nullif(\"{name}\", '') AS INTEGER)" for name in wholes if name in present}
