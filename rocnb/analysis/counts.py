@@ -70,6 +70,9 @@ class Inputs:
             values = evaluate(formula, self.total, by_launch)
         return np.where((self.launches > 0) & np.isfinite(values), values, np.nan)
 
+    def time_of(self, counter: str) -> np.ndarray:
+        return self._add(self._times[counter])
+
     def spread(self) -> np.ndarray | None:
         """How many times longer the slowest pass ran than the fastest, where passes took turns."""
         if len(self._passes) < 2 or not self._counts.rotated.any():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,12 +11,12 @@ import pandas as pd
 
 from rocnb.analysis.counts import Counts, Inputs, counts
 from rocnb.analysis.gpus import constant
-from rocnb.analysis.occupancy import LIMITS
+from rocnb.analysis.remarks import Notes
 from rocnb.columns import coded, frame, stacked
 from rocnb.errors import Error
-from rocnb.metrics.architectures import family, is_checked
+from rocnb.metrics.architectures import family
 from rocnb.metrics.catalog import CUSTOM, Metric, catalog
-from rocnb.metrics.counters import UNGATING, spelling
+from rocnb.metrics.counters import spelling
 from rocnb.metrics.formulas import Expander, Formula, Operation, names
 from rocnb.tables import Tables
 
@@ -53,13 +53,9 @@ class Meter:
     def __init__(self, found: Counts, by: str | None) -> None:
         self.counts = found
         self.expand = Expander(found.gpu.terms, lambda name: spelling(name, found.names))
-        self._by = by
-        self._notes: dict[str, int] = {"": 0}
+        self._notes = Notes(found, by)
+        self.notes = self._notes.texts
         self._peak = cache(lambda text: constant(self.expand(text)) if text else np.nan)
-
-    @property
-    def notes(self) -> list[str]:
-        return list(self._notes)
 
     def formulas(self) -> Iterator[tuple[Metric, Formula]]:
         """What can be had from these counters, and then each counter that no metric shows alone."""
@@ -81,84 +77,7 @@ class Meter:
         used = names(formula)
         inputs = inputs or Inputs(self.counts, used)
         values, peak = inputs.evaluate(formula), self._peak(metric.peak)
-        notes = np.zeros(len(values), np.int32)
-        for keys, words in self._remarks(used, inputs, values, peak):
-            if keys.any():
-                notes = self._noted(notes, keys.astype(np.int64), words)
-        return Measurement(metric, values, peak, notes)
-
-    def _remarks(
-        self, used: tuple[str, ...], inputs: Inputs, values: np.ndarray, peak: float
-    ) -> Iterator[tuple[np.ndarray, Callable[[int], str]]]:
-        """Whole numbers for each group, and what to say of each one but zero."""
-        found, missing = self.counts, np.isnan(values)
-        if missing.any():
-            yield from self._reasons(used, inputs, missing)
-        if "occupancy_limit" in used:
-            yield found.limits * ~missing, lambda limit: f"Limited by {LIMITS[limit - 1]}."
-        yield values > peak * (1 + 1e-9), lambda _: "Above its peak."
-        yield values < 0, lambda _: "Below zero, as a difference of counters from two runs can be."
-        if (partial := (inputs.launches < found.launches) & ~missing).any():
-            both = inputs.launches.astype(np.int64) << 32 | found.launches.astype(np.int64)
-            yield (
-                both * partial,
-                lambda key: (
-                    f"From {key >> 32:,} of {key & 0xFFFFFFFF:,} launches; the rest lack what it needs."
-                ),
-            )
-        if (spread := inputs.spread()) is not None:
-            yield (
-                np.where((spread >= 2) & (spread < np.inf), spread, 0),
-                lambda times: (
-                    f"Its counters come from launches whose times differ {times}-fold, which may have done "
-                    "different work; --replay counts them on the same launch."
-                ),
-            )
-        if not is_checked(found.gpu.gfx) and family(found.gpu.gfx) != "any":
-            yield ~missing, lambda _: f"Unchecked against AMD's answers on {found.gpu.gfx}."
-
-    def _reasons(
-        self, used: tuple[str, ...], inputs: Inputs, missing: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, Callable[[int], str]]]:
-        found = self.counts
-        counters = tuple(name for name in used if name in found.names)
-        facts = [name for name in used if name in found.facts and name != "launches"]
-        if gated := [name for name in counters if name in found.gated]:
-            yield (
-                missing,
-                lambda _: (
-                    f"Not measured: {gated[0]} reads zero on {found.gpu.gfx} at performance level auto. "
-                    f"Run `{UNGATING}` and count again."
-                ),
-            )
-            return
-        if absent := [name for name in used if name not in found.names and name not in found.facts]:
-            yield missing, lambda _: f"Not measured: the profile lacks {', '.join(absent)}."
-            return
-        uncounted = Inputs(found, counters).launches == 0
-        few = uncounted & (found.repeats < found.passes)
-        yield (
-            found.repeats * few,
-            lambda launches: (
-                f"Not measured: needs {found.passes} launches of the same shape, one for each pass, and had "
-                f"{launches}. Launch it more often, or use --replay."
-            ),
-        )
-        other = "this launch counted another pass" if self._by == "dispatch" else "no launch has its counters"
-        yield uncounted & ~few, lambda _: f"Not measured: {other}."
-        unknown = (inputs.launches == 0) & ~uncounted
-        yield unknown, lambda _: f"Not measured: the profile lacks {' or '.join(facts)}."
-        yield missing & (inputs.launches > 0), lambda _: "Undefined: what it divides by is zero."
-
-    def _noted(self, notes: np.ndarray, keys: np.ndarray, words: Callable[[int], str]) -> np.ndarray:
-        codes, distinct = pd.factorize(keys)
-        codes, pairs = pd.factorize(notes.astype(np.int64) * len(distinct) + codes)
-        earlier, joined = self.notes, []
-        for pair in pairs.tolist():
-            key = int(distinct[pair % len(distinct)])
-            text = f"{earlier[pair // len(distinct)]} {words(key) if key else ''}".strip()
-            joined.append(self._notes.setdefault(text, len(self._notes)))
-        return np.array(joined, np.int32)[codes]
+        return Measurement(metric, values, peak, self._notes.on(used, inputs, values, peak))
 
 
 def _table(groups: pd.DataFrame, meter: Meter) -> pd.DataFrame:

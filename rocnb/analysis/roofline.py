@@ -121,7 +121,7 @@ def _ceilings(gpu: Gpu) -> list[Ceiling]:
             else:
                 peak = gpu.figure(formula)
                 ceilings.append(
-                    Ceiling(term, name, peak, computed if peak > 0 else "unknown: a clock or size is missing")
+                    Ceiling(term, name, peak, computed if peak > 0 else "unknown for want of a clock or size")
                 )
     return ceilings
 

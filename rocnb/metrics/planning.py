@@ -132,8 +132,11 @@ def _pack(groups: list[Group]) -> list[set[str]]:
 
     # The clock has a block nearly to itself, so every pass gets its own once the rest is placed.
     ratios = [tuple(name for name in group if name != CLOCK) for group in groups]
-    for level in sorted(name for name in waiting if name.endswith("_ACCUM")):
-        place([level])
+    for group in ratios:
+        levels = [name for name in group if name.endswith("_ACCUM")]
+        if levels and not place(group):
+            for level in levels:
+                place([level])
     for group in sorted(ratios, key=len, reverse=True):
         if len(group) > 1:
             place(group)

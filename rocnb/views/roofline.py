@@ -1,6 +1,7 @@
 """The roofline: kernels and ceilings on logarithmic axes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup
@@ -64,10 +65,17 @@ class _Axis:
         share = (math.log10(value) - self.low) / (self.high - self.low)
         return round(self._start + share * (self._end - self._start), 1)
 
-    def ticks(self) -> list[tuple[float, str]]:
-        powers = range(self.low, math.floor(self.high) + 1)
-        texts = {power: f"{10**power:,}" if power >= 0 else f"{10.0**power:g}" for power in powers}
-        return [(self(10.0**power), texts[power]) for power in powers]
+    def ticks(self, text: Callable[[int], str]) -> list[tuple[float, str]]:
+        return [(self(10.0**power), text(power)) for power in range(self.low, math.floor(self.high) + 1)]
+
+
+def _plain(power: int) -> str:
+    return f"{10**power:,}" if 0 <= power < 6 else f"{10.0**power:g}"
+
+
+def _from_giga(power: int) -> str:
+    prefix = min(max(power // 3, -2), 2)
+    return f"{_plain(power - 3 * prefix)} {'kMGTP'[prefix + 2]}"
 
 
 def _plot(found: Roofline, kernels: list[dict[Any, Any]]) -> dict[str, Any] | None:
@@ -89,7 +97,8 @@ def _plot(found: Roofline, kernels: list[dict[Any, Any]]) -> dict[str, Any] | No
     fastest = max((level.peak for level in levels), default=math.inf)
 
     slopes = []
-    for position, level in enumerate(levels):
+    for position, level in enumerate({level.peak: level for level in levels}.values()):
+        level = level._replace(name=", ".join(other.name for other in levels if other.peak == level.peak))
         first = max(10.0**x.low, 10.0**y.low / level.peak)
         last = min(top / level.peak, 10**x.high, 10**y.high / level.peak)
         labelled = first * (last / first) ** (0.06 + 0.17 * position)
@@ -114,4 +123,11 @@ def _plot(found: Roofline, kernels: list[dict[Any, Any]]) -> dict[str, Any] | No
         for number, kernel, at in reversed(places)
     ]
     frame = {"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM}
-    return {**frame, "x": x.ticks(), "y": y.ticks(), "slopes": slopes, "flats": flats, "points": points}
+    return {
+        **frame,
+        "x": x.ticks(_plain),
+        "y": y.ticks(_from_giga),
+        "slopes": slopes,
+        "flats": flats,
+        "points": points,
+    }

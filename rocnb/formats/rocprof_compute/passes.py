@@ -51,7 +51,8 @@ def is_long(sheet: CsvFile) -> bool:
     return "Counter_Name" in sheet
 
 
-def recording(sheet: CsvFile) -> Recording:
+def recording(sheet: CsvFile, beside: CsvFile | None = None) -> Recording:
+    """Counters that the wide sheet `beside` has too are left out."""
     numbers = {ours: next((name for name in names if name in sheet), None) for ours, names in _LAUNCH.items()}
     rows = sheet.read(_TEXTS, filter(None, numbers.values()), ["Counter_Value"], compact=True)
     launches = {ours: rows[name].array for ours, name in numbers.items() if name}
@@ -62,7 +63,7 @@ def recording(sheet: CsvFile) -> Recording:
     if is_long(sheet):
         dispatches, counters = _long(launches, rows["Counter_Value"].to_numpy())
     else:
-        dispatches, counters = _wide(launches, sheet)
+        dispatches, counters = _wide(launches, sheet, beside)
     return Recording(dispatches, counters, sheet.notices)
 
 
@@ -92,11 +93,14 @@ def _counter_columns(names: list[str]) -> dict[str, tuple[int, str]]:
     return columns
 
 
-def _wide(launches: dict[str, Any], sheet: CsvFile) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _wide(
+    launches: dict[str, Any], sheet: CsvFile, beside: CsvFile | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     named = np.flatnonzero(~launches["kernel"].isna())
     dispatches = frame(len(named), {name: column[named] for name, column in launches.items()})
     # Read apart from the times, whose fractions would send thousands of columns down the slow path.
-    columns = _counter_columns(sheet.names)
+    had = {counter for _, counter in _counter_columns(beside.names).values()} if beside else set()
+    columns = {name: each for name, each in _counter_columns(sheet.names).items() if each[1] not in had}
     rows = sheet.read(texts=["Kernel_Name"], reals=columns)
     kernels = rows.pop("Kernel_Name")
     values = rows.to_numpy(float)[kernels.notna().to_numpy()]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rocnb.columns import frame, positions, stacked, take
 from rocnb.errors import Error, Notice
-from rocnb.formats.delimited import CsvFile, NoHeader
+from rocnb.formats.delimited import NoHeader
 from rocnb.formats.rocprof_compute.markers import markers
 from rocnb.formats.rocprof_compute.passes import Recording, is_long, numbered_alike, open_sheet, recording
 from rocnb.formats.rocprof_compute.system import ceilings, system
@@ -69,7 +69,7 @@ def _system(folder: Path, notices: list[Notice]) -> dict[str, Any]:
     return facts
 
 
-def _sheets(folder: Path, notices: list[Notice]) -> list[CsvFile]:
+def _recordings(folder: Path, notices: list[Notice]) -> list[Recording]:
     """The passes' own files, unless the joined one is wide: rocprof-compute has then settled their times."""
     joined = [open_sheet(path) for path in _files(folder, _JOINED)[:1]]
     wide = bool(joined) and not is_long(joined[0])
@@ -86,7 +86,9 @@ def _sheets(folder: Path, notices: list[Notice]) -> list[CsvFile]:
         except NoHeader:
             message = f"{path} holds no counters, so the metrics that need its pass are absent."
             notices.append(Notice("empty_pass", message, "Profile again."))
-    return joined + sheets if wide else sheets or joined
+    if wide:
+        return [recording(joined[0]), *(recording(sheet, beside=joined[0]) for sheet in sheets)]
+    return [recording(sheet) for sheet in sheets or joined]
 
 
 def _stem(path: Path) -> str:
@@ -95,7 +97,7 @@ def _stem(path: Path) -> str:
 
 def _joined(folder: Path, notices: list[Notice]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The first pass's dispatches, and all passes' counters. Launches pair up by kernel, shape and turn."""
-    runs = [recording(sheet) for sheet in _sheets(folder, notices)]
+    runs = _recordings(folder, notices)
     notices += [notice for run in runs for notice in run.notices]
     runs = [run for run in runs if len(run.dispatches)]
     if not runs:

@@ -7,6 +7,7 @@ rocnb.part("counters", (part) => {
   const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
   const number = (value) => (value === null ? "–" : (Math.abs(value) >= 100 ? WHOLE : FINE).format(value));
   const withUnit = (value, unit) => (value === null ? "–" : `${number(value)}${unit === "%" ? "" : " "}${unit}`);
+  const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share && share < 0.1 ? 1 : 0)}%`);
   const shareOf = ({ values, peak }, row) => (values[row] === null || !peak ? null : values[row] / peak);
 
   function bar(share, text) {
@@ -66,12 +67,12 @@ rocnb.part("counters", (part) => {
       const [value, share, note] = [metric.values[chosen], shareOf(metric, chosen), noteOf(metric, chosen)];
       const limit = note.match(/^Limited by [^.]+/)?.[0].replace("L", "l");
       const absent = note.startsWith("Undefined") ? "undefined" : "not measured";
-      const doubt = value !== null && /Above|Below|From|differ/.test(note) && element("span", { className: "warn" }, " ⚠");
+      const doubt = value !== null && /Above|Below|From|differ|read low/.test(note) && element("span", { className: "warn" }, " ⚠");
       row.replaceChildren(
         element("td", { className: "wide" }, metric.name, limit && element("span", { className: "muted" }, `, ${limit}`), doubt),
         element("td", { className: value === null ? "number muted" : "number" }, value === null ? absent : number(value)),
         element("td", { className: "muted unit" }, value !== null && metric.unit),
-        element("td", {}, share !== null && bar(share, `${(100 * share).toFixed(share < 0.1 && share ? 1 : 0)}%`)),
+        element("td", {}, share !== null && bar(share, percent(share))),
       );
     }
 
@@ -79,7 +80,7 @@ rocnb.part("counters", (part) => {
       const metric = byKey.get(piece.dataset.metric);
       const { label } = piece.dataset;
       const [value, share] = metric ? [metric.values[chosen], shareOf(metric, chosen)] : [null, null];
-      const text = withUnit(value, metric?.unit);
+      const text = withUnit(value, /^(instructions|conflicts)/.test(metric?.unit) ? "" : metric?.unit);
       if (piece.closest(".wire")) {
         piece.parentElement.style.setProperty("--level", Math.min(share ?? 0, 1));
         piece.replaceChildren(element("span", { className: "muted" }, label && `${label} `), text);
