@@ -33,15 +33,9 @@ def document(title: str, body: Markup, assets: Iterable[str] = (), *, bokeh: boo
     paths = ["assets/page.css", "assets/page.js", "assets/table.js", *assets]
     if bokeh:
         paths += [f"timeline/{path.name}" for path in sorted((HOME / "timeline").glob("*.*s"))]
-    return str(
-        render(
-            "document.html",
-            title=title,
-            styles=Markup("".join(asset(path) for path in paths if path.endswith(".css"))),
-        )
-        + body
-        + _scripts(tuple(path for path in paths if path.endswith(".js")), bokeh)
-    )
+    styles = Markup("".join(asset(path) for path in paths if path.endswith(".css")))
+    scripts = _scripts(tuple(path for path in paths if path.endswith(".js")), bokeh)
+    return "".join([render("document.html", title=title, styles=styles), body, scripts])
 
 
 def framed(page: str, static: Markup) -> str:
@@ -52,6 +46,12 @@ def framed(page: str, static: Markup) -> str:
         ' style="display:block;width:100%;height:0;border:0" srcdoc="'
     ).format(asset("assets/host.js"))
     return f'<div class="rocnb"><div class="rocnb-static">{static}</div>{frame}{source}"></iframe></div>'
+
+
+def bokeh_version() -> str:
+    from importlib.metadata import version
+
+    return version("bokeh")
 
 
 @cache

@@ -9,9 +9,10 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from rocnb.views import names, units
+from rocnb import units
+from rocnb.views import names
 
 HOME = Path(__file__).parent
 
@@ -44,7 +45,7 @@ def _short(context: jinja2.runtime.Context, name: Any) -> str:
 def _kernel(context: jinja2.runtime.Context, name: Any) -> Markup:
     full = "" if pd.isna(name) else name
     shown = Markup('<span class="name" title="{}"><i style="background:{}"></i>{}</span>')
-    return shown.format(full, names.colour(full), _short(context, name))
+    return shown.format(units.clipped(full), names.colour(full), _short(context, name))
 
 
 def _bar(share: Any, text: str | None = None, tone: str = "") -> Markup:
@@ -53,15 +54,22 @@ def _bar(share: Any, text: str | None = None, tone: str = "") -> Markup:
     return shown.format(tone, width, units.percent(share) if text is None else text)
 
 
-def _cell(value: Any, unit: str = "number") -> Markup:
-    shown = Markup('<td class="number" data-value="{}">{}</td>')
-    return shown.format("" if pd.isna(value) else value, _FILTERS[unit](value))
+def _label(name: Any) -> Markup:
+    shown = "(unnamed)" if pd.isna(name) else units.clipped(name)
+    return Markup('<span class="name" title="{0}">{0}</span>').format(shown)
+
+
+def _cell(value: Any, unit: str = "number", classes: str = "") -> Markup:
+    key = "" if pd.isna(value) else f"{value:.15g}"
+    return Markup(
+        f'<td class="number {escape(classes)}" data-value="{key}">{escape(_FILTERS[unit](value))}</td>'
+    )
 
 
 def _show(**target: Any) -> Markup:
     # As text, since JavaScript's numbers round nanoseconds above 2**53.
     known = {
-        key: str(int(value)) if key.endswith("_ns") else units.printable(str(value))
+        key: str(int(value)) if key.endswith("_ns") else units.clipped(str(value))
         for key, value in target.items()
         if not pd.isna(value)
     }
@@ -78,6 +86,7 @@ _FILTERS: dict[str, Any] = {
     "plural": units.plural,
     "short": _short,
     "kernel": _kernel,
+    "label": _label,
     "bar": _bar,
     "cell": _cell,
 }

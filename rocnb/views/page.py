@@ -1,39 +1,111 @@
 """The page: the same under a cell and in an exported file."""
 
+from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from rocnb.files import replacing
 from rocnb.tables import Tables
-from rocnb.views import tabs
-from rocnb.views.document import document, framed
+from rocnb.version import VERSION
+from rocnb.views import tabs, text
+from rocnb.views.document import View, bokeh_version, document, framed
+from rocnb.views.headline import headline
 from rocnb.views.markup import HOME, pack, render
+from rocnb.views.timeline import panel
+
+INLINE_BYTES = 5_000_000
+_SHELL_BYTES = 700_000  # Bokeh, our scripts and styles, the header and the static summary
 
 
 class _Part(NamedTuple):
     name: str
     title: str
+    order: int
     html: Markup
-    tab: bool
 
 
-def inline_html(tables: Tables) -> str:
-    return framed(_page(tables, "", tabs.INLINE_BUDGET), Markup(""))
+def timeline(tables: Tables) -> View:
+    head = headline(tables)
+    caveats = not head.sound or head.labels
+    body = render("header.html", **_heading(tables, ""), dates="") if caveats else Markup("")
+    drawn = panel(tables, INLINE_BYTES - _SHELL_BYTES)
+    body += drawn or Markup('<p class="muted">Nothing in this profile has a time.</p>')
+    return View(
+        framed(document("Timeline", body, bokeh=bool(drawn)), _static(tables, "")), text.summary(tables)
+    )
 
 
 def write_report(tables: Tables, path: Path, title: str | None = None, redact: bool = False) -> Path:
-    with replacing(path) as partial:
-        partial.write_text(_page(tables, title or "", tabs.REPORT_BUDGET), "utf-8")
+    if redact:
+        from rocnb.views.redaction import redacted
+
+        tables = redacted(tables)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write(_report(tables, title or tables.meta.name or "GPU profile", redact))
     return path
 
 
-def _page(tables: Tables, title: str, budget: int) -> str:
+def inline_html(tables: Tables, origin: int | None = None) -> str:
+    """The timeline counts from `origin`, if that is given and early enough."""
+    title, parts = tables.meta.name, _parts(tables, tabs.INLINE_BUDGET)
+    drawn = panel(tables, INLINE_BYTES - _SHELL_BYTES - sum(len(part.html) for part in parts), origin)
+    header = render("header.html", **_heading(tables, title), dates="")
+    return framed(_page(title or "GPU profile", header, parts, drawn), _static(tables, title))
+
+
+def _report(tables: Tables, title: str, redact: bool) -> str:
+    drawn = panel(tables)
+    made = f"Report made {datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"
+    recorded = tables.meta.created and f"Recorded {tables.meta.created[:16].replace('T', ' ')} · "
+    header = render("header.html", **_heading(tables, title), dates=(recorded or "") + made)
+    versions = {**tables.meta.versions, "rocnb (report)": VERSION, "Bokeh": bokeh_version()}
+    devices = tables.table("devices", ["device", "name", "gfx", "compute_units", "memory_bytes", "host"])
+    footer = render(
+        "footer.html",
+        static=_static(tables, ""),
+        origin=tables.meta.origin,
+        versions=versions,
+        devices=devices.groupby(list(devices)[1:], observed=True, dropna=False)["device"].agg(list).items(),
+        redacted=redact,
+    )
+    return _page(title, header, _parts(tables, tabs.REPORT_BUDGET), drawn, footer)
+
+
+def _parts(tables: Tables, budget: int) -> list[_Part]:
     parts = []
     for name, module in tabs.parts().items():
-        if (html := tabs.render(name, tables, budget)) is not None:
-            packed = Markup('<script type="text/plain" class="html">{}</script>').format(pack(html))
-            parts.append(_Part(name, module.TITLE, packed, module.ORDER >= 0))
+        if (html := tabs.render(name, tables, budget)) is None:
+            continue
+        packed = pack(html)
+        if len(packed) * 3 // 4 > budget:
+            packed = pack(
+                '<p class="notice">This is too large to show here. The profile\'s tables hold all of it.</p>'
+            )
+        script = Markup('<script type="text/plain" class="html">{}</script>').format(packed)
+        parts.append(_Part(name, module.TITLE, module.ORDER, script))
+    return parts
+
+
+def _page(title: str, header: Markup, parts: list[_Part], drawn: Markup, footer: Markup | str = "") -> str:
     files = [f"tabs/{part.name}.{kind}" for part in parts for kind in ("css", "js")]
-    return document(title, render("page.html", parts=parts), [f for f in files if (HOME / f).exists()])
+    if drawn:
+        parts = sorted([*parts, _Part("timeline", "Timeline", 10, drawn)], key=lambda part: part.order)
+    # The timeline can be many megabytes, so it is put in after the template has been rendered.
+    shell = render("page.html", parts=parts).split(Markup("<!--part-->"))
+    body = [
+        piece for pair in zip(shell, [*(part.html for part in parts), footer], strict=True) for piece in pair
+    ]
+    assets = [file for file in files if (HOME / file).exists()]
+    return document(title, Markup("").join([header, *body]), assets, bokeh=bool(drawn))
+
+
+def _heading(tables: Tables, title: str) -> dict[str, Any]:
+    return {"title": title, "head": headline(tables), "shown_notices": text.MOST_NOTICES}
+
+
+def _static(tables: Tables, title: str) -> Markup:
+    return render(
+        "static.html", **_heading(tables, title), briefs=tabs.briefs(tables), top=text.top_rows(tables)
+    )

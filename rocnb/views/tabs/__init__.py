@@ -20,7 +20,8 @@ Modules whose names start with an underscore are not parts. Every part is import
 should import its analysis only once it has seen that there is data. The tables are already redacted.
 
 Templates have the filters of `markup.py`: `duration`, `size`, `rate`, `count`, `number`, `percent`,
-`plural("noun")`, `short` and `kernel` for a kernel's name, `bar(text, tone)` for a share, and `cell("unit")`
+`plural("noun")`, `short` and `kernel` for a kernel's name,
+`label` for any other, `bar(text, tone)` for a share, and `cell("unit")`
 for a sortable `<td>`. `<a {{ show(start_ns=, end_ns=, kernel=, range=, call=, copy=) }}>`, with any of
 those, links into the timeline, as does a `<tr>`. `assets/page.css` has the colours and the components.
 `NAME.js` calls `rocnb.part("NAME", element => ...)`, which runs when the part is first shown.

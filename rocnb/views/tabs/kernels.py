@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rocnb.analysis.totals import kernel_totals
 from rocnb.tables import Tables
+from rocnb.views.listing import kernels, listing
 
 TITLE = "Kernels"
 ORDER = 20
@@ -12,4 +12,4 @@ ORDER = 20
 def context(tables: Tables, budget: int) -> dict[str, Any] | None:
     if not tables.rows("dispatches"):
         return None
-    return {"rows": list(kernel_totals(tables).head(1000).itertuples())}
+    return listing(tables.table("dispatches", ["kernel", "duration_ns"]), kernels(tables), budget)

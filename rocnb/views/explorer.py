@@ -1,0 +1,148 @@
+"""`Profile.explore()`: controls that select part of a profile and show it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+from markupsafe import Markup
+
+from rocnb import units
+from rocnb.analysis.intervals import window
+from rocnb.errors import Error
+from rocnb.tables import Tables
+from rocnb.views import listing, text
+from rocnb.views.names import kernel_labels
+from rocnb.views.page import inline_html
+
+_NS_PER_MS = 1_000_000
+_MOST_SUGGESTIONS = 2000
+_STEPS = ("Selecting…", "Drawing…")
+
+
+class Explorer(widgets.VBox):
+    """`.selection` is the `Profile` that the controls describe.
+
+    The controls are `.range`, `.kernel`, `.device` and `.window`, in milliseconds as on the timeline. Setting
+    the `.value` of one from code works as using it does.
+    """
+
+    def __init__(self, tables: Tables, select: Callable[..., Any]) -> None:
+        self._select = select
+        self._origin, end = window(tables) or (0, 0)
+        self._span_ms = (end - self._origin) / _NS_PER_MS
+        self._resetting = False
+        labels = kernel_labels(tables)
+        self._kernels = {labels[name]: name for name in listing.kernels(tables)["kernel"].dropna()}
+        self.range = _names("Range", listing.ranges(tables)["name"].dropna().tolist())
+        self.kernel = _names("Kernel", list(self._kernels))
+        self.device = _devices(tables)
+        self.window = widgets.FloatRangeSlider(
+            value=(0, self._span_ms),
+            min=0,
+            max=self._span_ms,
+            step=1 / _NS_PER_MS,
+            readout=False,
+            continuous_update=False,
+            disabled=not self._span_ms,
+            **_look("Window", "1 1 200px"),
+        )
+        self.progress = widgets.IntProgress(max=len(_STEPS) + 1, layout={"width": "220px", "flex": "none"})
+        self.status = widgets.HTML()
+        self.view = widgets.HTML()
+        reset = widgets.Button(description="Reset", layout={"width": "70px"})
+        reset.on_click(lambda _: self.reset())
+        rows = [
+            [self.range, self.kernel, self.device, reset],
+            [self.window, self._edge(0, "from"), self._edge(1, "to"), widgets.Label("ms")],
+            [self.progress, self.status],
+        ]
+        super().__init__([*(widgets.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows), self.view])
+        for control in (self.range, self.kernel, self.device, self.window):
+            control.observe(lambda _: self._update(), "value")
+        self._update()
+
+    def reset(self) -> None:
+        """Selects everything again."""
+        self._resetting = True
+        self.range.value, self.kernel.value, self.device.value = "", "", None
+        self.window.value = (0, self._span_ms)
+        self._resetting = False
+        self._update()
+
+    def __repr__(self) -> str:
+        # What a notebook shows when it is reopened without its kernel.
+        return text.summary(self.selection.tables)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}
+
+    def _edge(self, index: int, label: str) -> widgets.Widget:
+        """A box for one end of the window, which reaches the nanoseconds that the slider cannot."""
+        box = widgets.FloatText(self.window.value[index], description=label, layout={"width": "170px"})
+        box.style.description_width = "36px"
+
+        def typed(_: Any) -> None:
+            edges = list(self.window.value)
+            edges[index] = min(max(box.value, 0), self._span_ms)
+            self.window.value = tuple(sorted(edges))
+
+        box.observe(typed, "value")
+        self.window.observe(lambda change: setattr(box, "value", change.new[index]), "value")
+        return box
+
+    def _conditions(self) -> dict[str, Any]:
+        start, end = self.window.value
+        conditions = {
+            "range": self.range.value or None,
+            "kernel": self._kernels.get(self.kernel.value, self.kernel.value or None),
+            "device": self.device.value,
+            "start_ns": self._origin + round(start * _NS_PER_MS) if start > 0 else None,
+            "end_ns": self._origin + round(end * _NS_PER_MS) if end < self._span_ms else None,
+        }
+        return {name: value for name, value in conditions.items() if value is not None}
+
+    def _update(self) -> None:
+        if self._resetting:
+            return
+        conditions = self._conditions()
+        self.status.value = ""
+        self.progress.layout.display = None
+        try:
+            self.progress.value, self.progress.description = 1, _STEPS[0]
+            self.selection = self._select(**conditions)
+            self.progress.value, self.progress.description = 2, _STEPS[1]
+            self.view.value = inline_html(self.selection.tables, self._origin)
+        except Error as error:
+            self.status.value = Markup("<b>The selection is unchanged.</b> {}").format(
+                units.printable(str(error))
+            )
+        else:
+            counted = units.plural(self.selection.tables.rows("dispatches"), "kernel")
+            self.status.value = f"<code>.selection</code> holds {counted}."
+        finally:
+            self.progress.layout.display = "none"
+
+
+def _look(label: str, flex: str) -> dict[str, Any]:
+    return {
+        "description": label,
+        "style": {"description_width": "54px"},
+        "layout": {"flex": flex, "width": "auto"},
+    }
+
+
+def _names(label: str, suggestions: list[str]) -> widgets.Combobox:
+    return widgets.Combobox(
+        options=[units.printable(name) for name in suggestions[:_MOST_SUGGESTIONS]],
+        placeholder="All; a name or a pattern",
+        continuous_update=False,
+        disabled=not suggestions,
+        **_look(label, "2 1 210px"),
+    )
+
+
+def _devices(tables: Tables) -> widgets.Dropdown:
+    columns = (tables.table(name, ["device"])["device"] for name in ("dispatches", "copies"))
+    used = sorted({int(device) for column in columns for device in column.dropna().unique()})
+    options = [("All", None), *((f"GPU {device}", device) for device in used)]
+    return widgets.Dropdown(options=options, disabled=not used, **_look("Device", "1 1 130px"))

@@ -1,0 +1,121 @@
+"""What every form of the page starts with: a few figures, and whether they can be trusted."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from rocnb import units
+from rocnb.analysis.intervals import busy, busy_ns, pauses, window
+from rocnb.analysis.memo import once
+from rocnb.errors import Notice
+from rocnb.tables import Tables
+
+_UNSEEN = "not seen"
+
+
+class Figure(NamedTuple):
+    label: str
+    value: str
+    note: str = ""
+
+
+class Headline(NamedTuple):
+    title: str
+    labels: list[str]
+    figures: list[Figure]
+    sound: bool
+    trust: str
+    notices: list[Notice]
+
+
+@once
+def headline(tables: Tables) -> Headline:
+    meta = tables.meta
+    bounds = window(tables)
+    wall = bounds[1] - bounds[0] if bounds else None
+    paused = pauses(tables).total
+    figures = [
+        Figure("Wall time", units.duration(wall), f"{units.duration(paused)} paused" if paused else "")
+    ]
+    if meta.gpu_traced or tables.rows("dispatches"):
+        figures += [_busy(tables, wall and wall - paused), _kernels(tables), _copies(tables)]
+    else:
+        figures += [Figure("GPU work", _UNSEEN)]
+        hosted = {"Ranges": tables.rows("ranges"), "Calls": tables.rows("calls")}
+        figures += [Figure(label, units.count(rows)) for label, rows in hosted.items() if rows]
+    if tables.rows("samples"):
+        figures.append(Figure("PC samples", units.count(tables.rows("samples"))))
+    figures += _devices(tables)
+    marked = {"Emulated GPU": meta.emulated, "Kernels serialized": meta.serialized}
+    marked["Selection"] = bool(meta.details.get("filtered"))
+    labels = [label for label, applies in marked.items() if applies]
+    sound = meta.gpu_traced and not tables.notices
+    return Headline(meta.name, labels, figures, sound, _trust(tables), tables.notices)
+
+
+def _trust(tables: Tables) -> str:
+    meta, notices = tables.meta, len(tables.notices)
+    if not meta.gpu_traced:
+        return "Could not see GPU work."
+    if notices:
+        said = [f"Read with care: {units.plural(notices, 'notice')}."]
+    else:
+        said = ["The capture is complete." if meta.origin in ("capture", "run") else "No problems found."]
+    if not any(map(tables.rows, ("dispatches", "copies", "samples", "counters"))):
+        said.append("No GPU work was recorded." if notices else "It holds no GPU work.")
+    if meta.emulated:
+        said.append("The GPU was emulated, so times say nothing of real hardware.")
+    if meta.serialized:
+        said.append("Kernels ran one at a time to be counted, so gaps and overlap mean nothing.")
+    return " ".join(said)
+
+
+def _busy(tables: Tables, recorded: int | None) -> Figure:
+    time = busy_ns(tables)
+    if time is None or not recorded:
+        return Figure("GPU busy", units.MISSING, "not measured")
+    if tables.meta.serialized:
+        return Figure("GPU busy", units.duration(time))
+    each = [intervals.total for intervals in busy(tables).values()]
+    if len(each) > 1:
+        mean = sum(each) / len(each)
+        return Figure(
+            "GPU busy", units.percent(mean / recorded), f"{units.duration(mean)}, mean of {len(each)}"
+        )
+    return Figure("GPU busy", units.percent(time / recorded), units.duration(time))
+
+
+def _kernels(tables: Tables) -> Figure:
+    times = tables.table("dispatches", ["duration_ns"])["duration_ns"]
+    untimed = int(times.isna().sum())
+    notes = [units.duration(times.sum())] if untimed < len(times) else []
+    notes += [f"{untimed:,} untimed"] if untimed else []
+    return Figure("Kernels", units.count(len(times)), ", ".join(notes))
+
+
+def _copies(tables: Tables) -> Figure:
+    copies = tables.table("copies", ["bytes", "duration_ns"])
+    if not len(copies):
+        return Figure("Copies", "0")
+    moved = [] if copies["bytes"].hasnans else [units.size(copies["bytes"].sum())]
+    taken = [] if copies["duration_ns"].hasnans else [units.duration(copies["duration_ns"].sum())]
+    return Figure("Copies", units.count(len(copies)), " in ".join(moved + taken))
+
+
+def _devices(tables: Tables) -> list[Figure]:
+    """The GPUs that were used or, if none was, all that are known."""
+    if not tables.rows("devices"):
+        return []
+    devices = tables.table("devices", ["device", "name", "gfx"])
+    used = {
+        key for name in ("dispatches", "copies") for key in tables.table(name, ["device"])["device"].unique()
+    }
+    known = list(zip(*(column.tolist() for _, column in devices.items()), strict=True))
+    chosen = [row for row in known if row[0] in used - {pd.NA}] or known
+    models = [[text for text in row[1:] if not pd.isna(text) and text] for row in chosen]
+    names = pd.Series([model[0] for model in models if model], dtype=object).value_counts()
+    if names.empty:
+        return []
+    value = ", ".join(str(name) if many == 1 else f"{many} × {name}" for name, many in names.items())
+    note = ", ".join(dict.fromkeys(model[1] for model in models if len(set(model)) > 1))
+    return [Figure("Device" if len(chosen) == 1 else "Devices", value, note)]

@@ -1,0 +1,15 @@
+"""Time by runtime call."""
+
+from typing import Any
+
+from rocnb.analysis.totals import totals
+from rocnb.tables import Tables
+from rocnb.views.listing import listing
+
+TITLE = "Calls"
+ORDER = 50
+
+
+def context(tables: Tables, budget: int) -> dict[str, Any] | None:
+    calls = tables.table("calls", ["name", "duration_ns"])
+    return listing(calls, totals(calls, "name"), budget) if len(calls) else None

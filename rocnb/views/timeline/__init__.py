@@ -1,0 +1,101 @@
+"""The timeline. Python lays out and packs the events; the scripts here draw them in a Bokeh plot."""
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from rocnb.analysis.intervals import busy, pauses, window
+from rocnb.errors import Error
+from rocnb.tables import Tables
+from rocnb.views import tabs
+from rocnb.views.markup import render
+from rocnb.views.names import kernel_labels
+from rocnb.views.timeline.merging import fit, thin
+from rocnb.views.timeline.outline import outline
+from rocnb.views.timeline.payload import encode
+from rocnb.views.timeline.sections import Section, arrange, sections
+
+MOST_EVENTS = 40_000_000  # a browser holds about 30 bytes for each, and no text longer than 512 MB
+_TABLES = {
+    "kernels": "dispatches",
+    "copies": "copies",
+    "calls": "calls",
+    "ranges": "ranges",
+    "marks": "marks",
+}
+_FEWEST_BYTES_A_BAR, _USUAL_BYTES_A_BAR = 3, 8
+_FEWEST_BARS = 40
+
+
+def panel(tables: Tables, budget: int | None = None, origin: int | None = None) -> Markup:
+    """The timeline in at most `budget` bytes, or with None every event. Empty if nothing has a time."""
+    events = sum(map(tables.rows, _TABLES.values()))
+    if budget is None and events > MOST_EVENTS:
+        raise Error(
+            f"A report holds at most {MOST_EVENTS:,} events, and this profile has {events:,}. "
+            "Report a part of it, as in p.select(start_ns=..., end_ns=...).to_html(...)."
+        )
+    whole = sections(tables)
+    if not whole:
+        return Markup("")
+    shown, bars = whole, sum(map(len, whole.values()))
+    if budget is not None and bars * _FEWEST_BYTES_A_BAR > budget:
+        bars = budget // _USUAL_BYTES_A_BAR
+        shown = fit(whole, bars)
+    data = _encode(tables, whole, shown, bars, origin)
+    while budget is not None and (size := sum(map(len, data.values()))) > budget and bars > _FEWEST_BARS:
+        bars = int(min(bars, sum(map(len, shown.values()))) * 0.9 * budget / size)
+        shown = fit(shown, bars)
+        data = _encode(tables, whole, shown, bars, origin)
+    timed, kept = (sum(part[name].events for name in _TABLES if name in part) for part in (whole, shown))
+    merged = [
+        section.count[section.count > 1]
+        for name, section in shown.items()
+        if name in _TABLES and section.count is not None
+    ]
+    html = render(
+        "timeline_panel.html",
+        untimed=events - timed,
+        left_out=timed - kept,
+        merged=sum(int(counts.sum()) for counts in merged),
+        events=timed,
+    )
+    scripts = "".join(
+        f'<script type="text/plain" class="{name}">{text}</script>' for name, text in data.items()
+    )
+    return Markup(f'<div class="timeline">{html}{scripts}</div>')
+
+
+def _encode(
+    tables: Tables, whole: dict[str, Section], shown: dict[str, Section], bars: int, origin: int | None
+) -> dict[str, str]:
+    first = min(int(section.start.min()) for section in whole.values())
+    last = max(int(section.end.max()) for section in whole.values())
+    measured = window(tables) or (first, last)
+    first, last = min(first, measured[0]), max(last, measured[1])
+    origin = first if origin is None else min(origin, first)
+    about = {
+        "extent": [first - origin, last - origin],
+        "measured": [time - origin for time in measured],
+        "pauses": (np.column_stack([pauses(tables).starts, pauses(tables).ends]) - origin).tolist(),
+        "processes": outline(tables, shown),
+        "busy": "unseen"
+        if not tables.meta.gpu_traced
+        else "serialized"
+        if tables.meta.serialized
+        else "shown",
+    }
+    work = [name for name in ("kernels", "copies") if name in whole]
+    if any(len(shown[name]) < len(whole[name]) for name in work) and busy(tables):
+        # The page works out busy time from the bars, which it cannot do once they are merged.
+        shown = shown | thin({"busy": _busy(tables)}, bars // 20)
+    return encode(shown, origin, kernel_labels(tables), tabs.kernel_facts(tables), about)
+
+
+def _busy(tables: Tables) -> Section:
+    by_device = busy(tables)
+    starts = np.concatenate([intervals.starts for intervals in by_device.values()])
+    ends = np.concatenate([intervals.ends for intervals in by_device.values()])
+    name = pd.Categorical.from_codes(np.zeros(len(starts), np.int8), pd.Index(["busy"]))
+    frame = pd.DataFrame({"process": 0, "name": name, "start_ns": starts, "end_ns": ends}, copy=False)
+    return arrange(frame, np.repeat(list(by_device), list(map(len, by_device.values()))), [""])

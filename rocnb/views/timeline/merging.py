@@ -1,0 +1,59 @@
+"""Fitting a timeline into a budget, by merging short neighbours into blocks that keep their count and time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rocnb.views.timeline.sections import Section
+
+_KEPT_LONGEST = ("kernels", "copies")
+_BARS_PER_ROW = 40
+
+
+def fit(sections: dict[str, Section], bars: int) -> dict[str, Section]:
+    """At most about `bars` bars in all. The GPU's work is merged last, as its totals matter most."""
+    sections = {name: section.head(max(1, bars // _BARS_PER_ROW)) for name, section in sections.items()}
+    work = {name: section for name, section in sections.items() if name in _KEPT_LONGEST}
+    rest = {name: section for name, section in sections.items() if name not in work}
+    work = thin(work, max(bars - _bars(rest), bars * 4 // 5))
+    return sections | work | thin(rest, max(bars - _bars(work), bars // 5))
+
+
+def thin(sections: dict[str, Section], bars: int) -> dict[str, Section]:
+    if _bars(sections) <= bars:
+        return sections
+    largest = max(sections.values(), key=len)
+    every = slice(None, None, len(largest) // 1000 + 1)
+    finest = int(np.median(largest.end[every] - largest.start[every])).bit_length()
+    for bits in range(finest, 63):
+        sections = {name: _merge(section, bits) for name, section in sections.items()}
+        if _bars(sections) <= bars:
+            break
+    return sections
+
+
+def _bars(sections: dict[str, Section]) -> int:
+    return sum(map(len, sections.values()))
+
+
+def _merge(section: Section, bits: int) -> Section:
+    """Joins the bars of a row that are shorter than 2**bits ns and start in the same tick of that length."""
+    length = section.end - section.start
+    short, tick = length < 1 << bits, section.start >> bits
+    opens = np.append(True, ~(short[1:] & short[:-1]) | (tick[1:] != tick[:-1]))
+    opens[section.firsts] = True
+    if opens.all():
+        return section
+    firsts = np.flatnonzero(opens)
+    sizes = np.diff(firsts, append=len(section))
+    busy = length if section.busy is None else section.busy
+    longest = np.flatnonzero(busy == np.repeat(np.maximum.reduceat(busy, firsts), sizes))
+    return replace(
+        section,
+        lengths=np.add.reduceat(opens, section.firsts, dtype=np.intp),
+        source=section.source[longest[np.searchsorted(longest, firsts)]],
+        start=section.start[firsts],
+        end=section.end[firsts + sizes - 1],
+        count=sizes if section.count is None else np.add.reduceat(section.count, firsts),
+        busy=np.add.reduceat(busy, firsts),
+    )

@@ -1,0 +1,116 @@
+"""Sections as the page receives them: a description in JSON, and two streams of columns.
+
+The page unpacks `bars` to draw, and `details` only when an event is first asked about.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb.analysis.intervals import integers
+from rocnb.units import clipped
+from rocnb.views.markup import pack
+from rocnb.views.names import colour
+from rocnb.views.timeline.planes import Planes
+from rocnb.views.timeline.sections import FACTS, Section
+
+_LINKS = {"kernels": "calls", "copies": "calls", "projected": "ranges"}
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def encode(
+    sections: Mapping[str, Section],
+    origin: int,
+    labels: Mapping[str, str],
+    facts: Mapping[str, Mapping[str, str]],
+    about: Mapping[str, Any],
+) -> dict[str, str]:
+    bars, details = Planes(), Planes()
+    described = {}
+    for name, section in sections.items():
+        described[name] = entry = _times(section, origin, bars)
+        kinds, examples = _kinds(section, FACTS.get(name, []))
+        names, texts = _coded(section.frame["name"], examples)
+        entry |= {"kind": bars.add(kinds), "name": bars.add(names), "names": _shown(texts)}
+        entry["facts"] = _columns(section.frame, FACTS.get(name, []), examples, details)
+        if name == "kernels":
+            entry["labels"] = _shown([labels.get(text, "") for text in texts])
+            entry["colours"] = [colour(text) for text in texts]
+            entry["more"] = [[_shown(list(fact)) for fact in facts.get(text, {}).items()] for text in texts]
+        entry["own"] = _columns(section.frame, ["dispatch_id", "range"], section.source, details)
+        if "link" in section.frame and _LINKS[name] in sections:
+            links = _positions(sections[_LINKS[name]])[section.frame["link"].to_numpy()[section.source]]
+            entry["link"] = {"to": _LINKS[name], **details.add(links, steps=True)}
+    description = json.dumps({**about, "origin": str(origin), "sections": described}, separators=(",", ":"))
+    return {"description": str(pack(description)), "bars": bars.packed(), "details": details.packed()}
+
+
+def _times(section: Section, origin: int, planes: Planes) -> dict[str, Any]:
+    length = section.end - section.start
+    gap = section.start - np.roll(section.end, 1)
+    # A row's first start is given apart, so that it does not widen the column.
+    gap[section.firsts] = 0
+    columns = {
+        "lengths": section.lengths,
+        "begins": section.start[section.firsts] - origin,
+        "gap": gap,
+        "length": length,
+    }
+    if section.count is not None and section.busy is not None:
+        columns |= {"count": section.count, "idle": length - section.busy}
+    return {name: planes.add(values) for name, values in columns.items()}
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    return column.cat.codes.to_numpy() if column.dtype == "category" else integers(column)
+
+
+def _kinds(section: Section, facts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each distinct name and set of facts, and a row of the frame that has each."""
+    frame = section.frame
+    mixed = np.zeros(len(frame), np.uint64)
+    for name in ["name", *facts]:
+        values = _numbers(frame[name])
+        if values.min() != values.max():
+            mixed += values.astype(np.int64, copy=False).view(np.uint64)
+            mixed *= _MIXER
+            mixed ^= mixed >> np.uint64(29)
+    kinds, distinct = pd.factorize(mixed[section.source])
+    examples = np.empty(len(distinct), np.intp)
+    examples[kinds] = section.source
+    return kinds, examples
+
+
+def _coded(column: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Only the texts in use travel. A missing one is empty."""
+    codes, used = pd.factorize(_numbers(column)[rows])
+    return codes, np.append(column.cat.categories.to_numpy(object), "")[used].tolist()
+
+
+def _columns(frame: pd.DataFrame, names: list[str], rows: np.ndarray, planes: Planes) -> dict[str, Any]:
+    """A missing number travels as -1."""
+    columns: dict[str, Any] = {}
+    for name in names:
+        if name not in frame or frame[name].array.isna().all():
+            continue
+        if frame[name].dtype == "category":
+            codes, texts = _coded(frame[name], rows)
+            columns[name] = {**planes.add(codes, steps=len(texts) > 255), "texts": _shown(texts)}
+        else:
+            columns[name] = planes.add(integers(frame[name])[rows], steps=name == "dispatch_id")
+    return columns
+
+
+def _positions(section: Section) -> np.ndarray:
+    """Where each row of the frame is drawn as a bar of its own, or -1, with a last -1 for "no row"."""
+    drawn = np.full(len(section.frame) + 1, -1)
+    alone = np.arange(len(section)) if section.count is None else np.flatnonzero(section.count == 1)
+    drawn[section.source[alone]] = alone
+    return drawn
+
+
+def _shown(texts: list[str]) -> list[str]:
+    return [clipped(text) for text in texts]
