@@ -21,6 +21,7 @@ from rocnb.analysis.memo import once
 from rocnb.tables import Tables
 
 CAUSES = ("host", "launch", "sync", "allocation")
+_LONGEST_LATENCY_NS = 1_000_000
 _ROWS = np.empty(0, np.intp)
 
 
@@ -164,28 +165,29 @@ def idle_causes(tables: Tables) -> dict[int, dict[str, Intervals]]:
     """Each GPU's idle time, split among `CAUSES`. Leaves out a GPU for which they cannot be told."""
     found: dict[int, dict[str, Intervals]] = {}
     for device, activity in by_device(tables).items() if gaps_are_real(tables) else ():
-        launching = in_calls(tables, device, Call.LAUNCH) | _queued(tables, activity)
-        if launching:
+        starting, held = _queued(tables, activity)
+        if launching := in_calls(tables, device, Call.LAUNCH) | starting:
             rest, causes = activity.idle, {}
             for cause, time in (
                 ("launch", launching),
                 ("allocation", in_calls(tables, device, Call.ALLOCATION)),
-                ("sync", in_calls(tables, device, Call.SYNC, Call.BLOCKING_COPY)),
+                ("sync", in_calls(tables, device, Call.SYNC, Call.BLOCKING_COPY) | held),
             ):
                 causes[cause], rest = rest & time, rest - time
             found[device] = {**causes, "host": rest}
     return found
 
 
-def _queued(tables: Tables, activity: Activity) -> Intervals:
-    """When a kernel had been launched and had not yet started."""
+def _queued(tables: Tables, activity: Activity) -> tuple[Intervals, Intervals]:
+    """When a launched kernel was about to start, and when one was held back, as by another GPU's event."""
     launches = launch_rows(tables)["dispatches"][activity.dispatches]
     call_starts, call_ends = times_of(tables)["calls"]
     linked = np.append(call_ends != 0, False)[launches]
     if not linked.any():
-        return NOTHING
+        return NOTHING, NOTHING
     starts = times_of(tables)["dispatches"][0][activity.dispatches]
     launched = np.where(linked, call_starts[launches], starts)
     # Kernels ahead of the first with a recorded launch were in the queue when the recording began.
     launched[: linked.argmax()] = activity.start
-    return union(launched, starts)
+    due = starts - _LONGEST_LATENCY_NS
+    return union(np.maximum(launched, due), starts), union(launched, due)

@@ -7,10 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.intervals import spans, window
+from rocnb.analysis.activity import by_device, gaps_are_real, times_of
+from rocnb.analysis.intervals import spans
 from rocnb.analysis.kinds import codes
 from rocnb.analysis.nesting import labels, range_tree
-from rocnb.analysis.uncertainty import FALSE_ALARMS, SLOWER, TOO_FEW, Runs, interval, runs, verdicts
+from rocnb.analysis.uncertainty import (
+    BATCHES,
+    FALSE_ALARMS,
+    NOISE,
+    SLOWER,
+    TOO_FEW,
+    Runs,
+    interval,
+    runs,
+    verdicts,
+)
 from rocnb.errors import Error, Notice
 from rocnb.tables import Tables
 
@@ -23,7 +34,7 @@ _UNNAMED = "(unnamed)"
 
 
 class Total(NamedTuple):
-    """The time of all kernels and copies. `change`, `low` and `high` are fractions of the time before."""
+    """A time before and after. `change`, `low` and `high` are fractions of the time before."""
 
     before_ns: int | None
     after_ns: int | None
@@ -41,6 +52,10 @@ class Changes:
     @cached_property
     def total(self) -> Total:
         return total_change(self.before, self.after)
+
+    @cached_property
+    def wall(self) -> Total:
+        return wall_change(self.before, self.after)
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
@@ -67,8 +82,12 @@ class Changes:
         found = []
         if total.verdict in (SLOWER, TOO_FEW) and total.change > allowed:
             found.append(f"GPU time in all: {total.change:+.1%} ({total.verdict})")
-        start, end = window(self.after) or (0, 0)
-        for table, whole in ((self.kernels, total.after_ns), (self.ranges, end - start)):
+        if self.wall.verdict == SLOWER and self.wall.change > allowed:
+            found.append(f"wall time: {self.wall.change:+.1%}")
+        for table, whole in (
+            (self.kernels, total.after_ns),
+            (self.ranges, self.wall.after_ns or total.after_ns),
+        ):
             slower = table[(table["verdict"] == SLOWER) & (table["change"] > allowed)]
             slower = slower[slower["after_ns"] * slower["after_calls"] >= _GATED_SHARE * whole]
             noun = table.columns[0]
@@ -100,27 +119,57 @@ def range_changes(before: Tables, after: Tables) -> pd.DataFrame:
 
 
 def total_change(before: Tables, after: Tables) -> Total:
-    both: list[list[Runs]] = [[], []]
-    for table, column in (("dispatches", "kernel"), ("copies", "direction")):
-        _, found = _runs([_work(tables, table, column) for tables in (before, after)])
-        for side, each in zip(both, found, strict=True):
-            side.append(each)
-    sides = [Runs(*map(np.concatenate, zip(*side, strict=True))) for side in both]
+    kernels, copies = (
+        _runs([_work(tables, table, column) for tables in (before, after)])[1]
+        for table, column in (("dispatches", "kernel"), ("copies", "direction"))
+    )
+    sides = [
+        Runs(*map(np.concatenate, zip(*side, strict=True))) for side in zip(kernels, copies, strict=True)
+    ]
     before_ns, after_ns = (round(side.totals.sum()) or None for side in sides)
     ratio = np.array(after_ns / before_ns if before_ns and after_ns else np.nan)
-    unrepeated = max(side.totals[~side.enough].sum() / (side.totals.sum() or 1) for side in sides)
-    drift = _drift(before, after, _GPU_DRIFT) + _UNREPEATED_DRIFT * unrepeated
     low = high = np.array(np.nan)
-    if before_ns and after_ns and unrepeated <= 0.5:
-        a, b = (
-            s.counts @ np.where(s.enough[:, None], s.batches, np.nan_to_num(s.means)[:, None]) for s in sides
-        )
-        low, high = interval(a, b, ratio, FALSE_ALARMS / 5, drift)
+    if before_ns and after_ns and min(_unrepeated(sides), _unrepeated(kernels)) <= 0.5:
+        drift = _drift(before, after, _GPU_DRIFT) + _UNREPEATED_DRIFT * _unrepeated(sides)
+        low, high = interval(sides[0].batch_totals, sides[1].batch_totals, ratio, FALSE_ALARMS / 5, drift)
     return Total(before_ns, after_ns, float(ratio - 1), float(low), float(high), str(verdicts(low, high)))
 
 
+def wall_change(before: Tables, after: Tables) -> Total:
+    """Its batches are equal shares of the launches, so a change must run through them all to be sure."""
+    (a, a_counts), (b, b_counts) = _wall_batches(before), _wall_batches(after)
+    before_ns, after_ns = int(a.sum()) or None, int(b.sum()) or None
+    ratio = np.array(after_ns / before_ns if before_ns and after_ns else np.nan)
+    low = high = np.array(np.nan)
+    drift = _drift(before, after, _HOST_DRIFT)
+    if before_ns and after_ns and min(a_counts, b_counts) >= BATCHES:
+        low, high = interval(a, b, ratio, FALSE_ALARMS / 5, drift)
+    verdict = str(verdicts(low, high))
+    # A large change in one place, such as a compilation that is gone, is not noise but was seen only once.
+    if verdict == NOISE and max(ratio, 1 / ratio) > (1 + drift) ** 2:
+        verdict, low, high = TOO_FEW, np.array(np.nan), np.array(np.nan)
+    return Total(before_ns, after_ns, float(ratio - 1), float(low), float(high), verdict)
+
+
+def _wall_batches(tables: Tables) -> tuple[np.ndarray, int]:
+    """Of the GPU with the most launches, and how many those are."""
+    activity = max(by_device(tables).values(), key=lambda each: len(each.dispatches), default=None)
+    if activity is None or not len(activity.dispatches) or not gaps_are_real(tables):
+        return np.zeros(BATCHES, np.int64), 0
+    rows = activity.dispatches[np.arange(1, BATCHES) * len(activity.dispatches) // BATCHES]
+    edges = [activity.start, *times_of(tables)["dispatches"][0][rows], activity.end]
+    return np.diff((activity.busy | activity.idle).before(edges)), len(activity.dispatches)
+
+
+def _unrepeated(sides: list[Runs]) -> float:
+    """The share of the time, on the worse side, in what ran too seldom to show its noise."""
+    return max(
+        side.totals[~side.enough].sum() / side.totals.sum() if side.totals.any() else 1 for side in sides
+    )
+
+
 def metric_changes(before: Tables, after: Tables) -> pd.DataFrame:
-    """Metrics of the kernels that both profiles counted."""
+    """Of the kernels that both counted. If one alone vanished and one is new, it is taken as renamed."""
     keys = ["kernel", "panel", "metric", "unit"]
     if not (before.rows("counters") and after.rows("counters")):
         return pd.DataFrame(columns=[*keys, "before", "after", "change"])
@@ -130,6 +179,9 @@ def metric_changes(before: Tables, after: Tables) -> pd.DataFrame:
         metrics(tables, "kernel")[[*keys, "value"]].astype(dict.fromkeys(keys, object)).drop_duplicates(keys)
         for tables in (before, after)
     )
+    old, new = set(a["kernel"]), set(b["kernel"])
+    if len(old - new) == len(new - old) == 1:
+        a = a.assign(kernel=a["kernel"].mask(a["kernel"].isin(old - new), *new - old))
     table = a.rename(columns={"value": "before"}).merge(b.rename(columns={"value": "after"}), on=keys)
     table = table.dropna(subset=["before", "after"], how="all", ignore_index=True)
     change = (table["after"] - table["before"]) / table["before"].abs()

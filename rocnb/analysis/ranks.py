@@ -103,6 +103,10 @@ def side_by_side(found: Sequence[Rank]) -> pd.DataFrame:
     return table.sort_values("rank", kind="stable", ignore_index=True)
 
 
+def name_of_rank(row: dict[Any, Any]) -> str:
+    return f"Process {row['process']}" if pd.isna(row["rank"]) else f"Rank {row['rank']}"
+
+
 def _cut_off(found: Sequence[Rank]) -> list[bool]:
     """A rank is cut off if its source says so, or if it stops early and short of the usual collectives."""
     sizes = np.array([(each.collectives.count, each.times.get("wall_ns", 0)) for each in found]).reshape(

@@ -49,7 +49,7 @@ def steps(tables: Tables) -> pd.DataFrame:
 
 
 def _step_rows(tables: Tables) -> np.ndarray:
-    """Of the user's ranges that repeat within a process, those that take the most time."""
+    """Of the user's ranges that repeat within a process and launch work, those that take the most time."""
     tree, (places, names) = range_tree(tables), labels(tables)
     rows = np.flatnonzero(of_kind(tables, "user") & (tree.ends > tree.starts) & tree.outermost(places))
     repeats = np.zeros(len(names), np.int64)
@@ -57,6 +57,8 @@ def _step_rows(tables: Tables) -> np.ndarray:
         repeats = np.maximum(repeats, sums(places[rows[part]], 1, len(names)))
     time = sums(places[rows], np.maximum(tree.ends - tree.starts, tree.gpu_ns)[rows], len(names))
     time[repeats < FEWEST_STEPS] = 0
+    if tree.launches.any():
+        time[sums(places[rows], tree.launches[rows], len(names)) == 0] = 0
     return rows[places[rows] == time.argmax()] if time.any() else rows[:0]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from rocnb.analysis.links import sums
 
 BATCHES = 5  # also the fewest launches that get a verdict; `_student` depends on it
-FALSE_ALARMS = 0.05  # the chance of any wrong verdict in a whole table
+FALSE_ALARMS = 0.02  # the chance of any wrong verdict in a whole table
 FASTER, SLOWER, NOISE, TOO_FEW = "faster", "slower", "within noise", "too few runs"
 
 
@@ -30,6 +30,11 @@ class Runs(NamedTuple):
     @property
     def totals(self) -> np.ndarray:
         return np.nan_to_num(self.means * self.counts)
+
+    @property
+    def batch_totals(self) -> np.ndarray:
+        """The time of all names together, as each batch would have it."""
+        return self.counts @ np.where(self.enough[:, None], self.batches, np.nan_to_num(self.means)[:, None])
 
 
 def runs(names: np.ndarray, starts: np.ndarray, durations: np.ndarray, size: int) -> Runs:

@@ -38,6 +38,11 @@ class Comparison:
         return self._changes.total
 
     @property
+    def wall(self) -> changes.Total:
+        """The change in wall time, which a fix on the host moves although the kernels stay the same."""
+        return self._changes.wall
+
+    @property
     def verdict(self) -> str:
         """`faster`, `slower`, `within noise` or `too few runs`, for `total`."""
         return self.total.verdict
@@ -60,7 +65,7 @@ class Comparison:
         return self._changes.metrics.copy()
 
     def regressions(self, percent: float) -> list[str]:
-        """What got slower by more than `percent`: the total, or a kernel or range of 5% of the time."""
+        """What got slower by more than `percent`: GPU time, wall time, or a large kernel or range."""
         return self._changes.regressions(percent / 100)
 
     def to_html(self, path: File, *, title: str | None = None, redact: bool = False) -> Path:

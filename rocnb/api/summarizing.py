@@ -1,9 +1,11 @@
 """`rocnb.summarize`: totals over more ranks than fit in one machine's memory."""
 
 import os
-from collections import deque
+import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,13 @@ from rocnb.analysis.ranks import Rank, reduced, side_by_side
 from rocnb.analysis.totals import kernel_totals
 from rocnb.api.loading import load
 from rocnb.errors import Error, Notice
-from rocnb.formats import discovery
+from rocnb.formats import discovery, runs
 from rocnb.profile import File
 
 MOST_COLLECTIVES = 4096
 _IN_FLIGHT = 1024
+# rocprofv3 writes several CSV files for a process, which differ in this ending.
+_CSV_KIND = re.compile(r"_[a-z_]+_(trace|info|stats|collection)\.csv(\.\w+)?$")
 _KERNEL_COLUMNS = ["calls", "total_ns", "min_ns", "max_ns"]
 
 
@@ -61,10 +65,12 @@ def summarize(paths: File | Iterable[File], executor: Executor | None = None) ->
     items of a list are opened only by the executor's workers, so they need not exist on this machine.
     """
     listed = _listed(paths)
+    numbers = runs.ranks_in_names([files[0] for files in listed])
     ranks: list[Rank] = []
     kernels, notices = None, []
-    for part in _results(listed, executor):
-        ranks += part.ranks
+    for number, part in zip(numbers, _results(listed, executor), strict=True):
+        unnumbered = len(part.ranks) == 1 and part.ranks[0].rank is None
+        ranks += [replace(part.ranks[0], rank=number)] if unnumbered else part.ranks
         notices += part.notices
         kernels = _added(kernels, part.kernels)
     if kernels is None:
@@ -72,16 +78,21 @@ def summarize(paths: File | Iterable[File], executor: Executor | None = None) ->
     return Summary(side_by_side(ranks), _with_shares(kernels), list(dict.fromkeys(notices)))
 
 
-def _listed(paths: File | Iterable[File]) -> list[str]:
+def _listed(paths: File | Iterable[File]) -> list[list[str]]:
+    """The files of each rank."""
     if isinstance(paths, str | os.PathLike):
-        return [str(found.path.absolute()) for found in discovery.find([paths])]
+        by_rank = defaultdict(list)
+        for found in discovery.find([paths]):
+            path = str(found.path.absolute())
+            by_rank[_CSV_KIND.sub("", path)].append(path)
+        return list(by_rank.values())
     listed = list(paths) if isinstance(paths, Iterable) else [paths]
     if wrong := [path for path in listed if not isinstance(path, str | os.PathLike)]:
         raise Error(f"summarize takes a path or a list of paths, not {type(wrong[0]).__name__}.")
-    return list(dict.fromkeys(map(os.fspath, listed)))
+    return [[path] for path in dict.fromkeys(map(os.fspath, listed))]
 
 
-def _results(paths: list[str], executor: Executor | None) -> Iterator[_Reduced]:
+def _results(paths: list[list[str]], executor: Executor | None) -> Iterator[_Reduced]:
     """In the order of `paths`, so that the answer does not depend on the executor."""
     if executor is None:
         yield from map(_reduce, paths)
@@ -96,9 +107,9 @@ def _results(paths: list[str], executor: Executor | None) -> Iterator[_Reduced]:
             future.cancel()
 
 
-def _reduce(path: str) -> _Reduced:
+def _reduce(files: list[str]) -> _Reduced:
     try:
-        tables = load(path).tables
+        tables = load(files).tables
         kernels = kernel_totals(tables).astype({"kernel": object}).set_index("kernel")[_KERNEL_COLUMNS]
         return _Reduced(reduced(tables, MOST_COLLECTIVES), kernels, tables.notices)
     except Error as error:

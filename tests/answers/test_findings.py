@@ -35,7 +35,7 @@ def starved(faulty):
 
 def allocation(faulty):
     program = loop(lambda p: (faulty and p.call("hipMalloc", 300 * US, line=4), p.launch(100 * US)))
-    program.call("hipFree", 2 * MS)
+    program.call("hipFree", MS)
     program.launch(100 * US)
     return program
 
@@ -98,7 +98,8 @@ def lds_occupancy(faulty):
 
 PROGRAMS = [
     launch_bound, synchronisation, starved, allocation, compilation, slow_copies, small_copies,
-    repeated_copies, exposed_communication, small_grid, scratch, autotuning, register_occupancy, lds_occupancy,
+    repeated_copies, exposed_communication, small_grid, scratch, autotuning, register_occupancy,
+    lds_occupancy,
 ]  # fmt: skip
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.analysis.activity import by_device, gaps_are_real
-from rocnb.analysis.findings import host, kernels, limits, stalls, transfers
+from rocnb.analysis.findings import host, kernels, limits, stalls, stragglers, transfers
 from rocnb.analysis.findings.finding import Finding
 from rocnb.analysis.findings.gaps import Gaps
 from rocnb.analysis.memo import once
@@ -55,6 +55,7 @@ def _all(tables: Tables) -> Iterator[Finding]:
                 gaps = Gaps(tables, device)
                 for rule in (*host.RULES, *transfers.RULES):
                     yield from rule(gaps)
+        yield from stragglers.straggler(tables)
     for kernel in kernels.heavy_kernels(tables):
         for kernel_rule in (*kernels.RULES, *limits.RULES):
             yield from kernel_rule(tables, kernel)

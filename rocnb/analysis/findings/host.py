@@ -10,9 +10,9 @@ from rocnb.analysis.findings.gaps import Gaps
 from rocnb.analysis.intervals import spans
 from rocnb.analysis.kinds import Call
 from rocnb.analysis.links import NO_ROW, launch_rows
-from rocnb.views.units import duration, percent, plural
+from rocnb.units import duration, percent, plural
 
-_STARVED_SHARE = 0.15
+_LAUNCH_BOUND_SHARE, _STARVED_SHARE = 0.1, 0.15
 _STARVED_GAP_NS = 20 * US
 _LONG_LEAD_IN_NS = 50 * MS
 
@@ -34,7 +34,7 @@ def compilation(gaps: Gaps) -> Iterator[Finding]:
 
 def launch_bound(gaps: Gaps) -> Iterator[Finding]:
     costs = gaps.launching
-    if costs.sum() < gaps.least_ns:
+    if costs.sum() < max(_LAUNCH_BOUND_SHARE * gaps.wall_ns, gaps.least_ns):
         return
     bound = np.flatnonzero(costs)
     ran = gaps.time.starts[bound] - gaps.time.ends[bound - 1]
@@ -66,7 +66,7 @@ def synchronisation(gaps: Gaps) -> Iterator[Finding]:
             costs[site].sum(),
             f"{name_of(gaps.tables, 'calls', rows[site[0]])} waited for the GPU {len(site):,} times, and "
             f"the GPU then stood idle for {duration(gaps.time.lengths[after[site]].sum())} in all.",
-            "Wait once, after the loop. Reading a value (.item(), .cpu(), print, an `if` on a tensor) "
+            "Wait once, after the loop. Reading a value (.item(), .cpu(), print, branching on a tensor) "
             "waits too: keep such values on the GPU and read them together.",
             **place(gaps.tables, "calls", rows[site[0]], end_ns=example["end_ns"], device=example["device"]),
         )

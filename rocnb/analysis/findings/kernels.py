@@ -15,7 +15,7 @@ from rocnb.analysis.kinds import Kernel, codes, kernel_kind
 from rocnb.analysis.links import sums
 from rocnb.analysis.memo import once
 from rocnb.tables import Tables
-from rocnb.views.units import duration, percent, plural, size
+from rocnb.units import duration, percent, plural, size
 
 # Tuned by their makers, who trade occupancy and registers on purpose; the user cannot edit them.
 _LIBRARY = re.compile(
@@ -63,11 +63,11 @@ class Heavy:
             counts *= np.ceil(grid / np.maximum(width, 1)) * (width > 0)
         return counts
 
-    def compute_units(self, tables: Tables) -> np.ndarray:
-        """Of each launch's GPU, or 0 where they are unknown."""
-        devices = tables.table("devices", ["device", "compute_units"]).dropna().drop_duplicates("device")
+    def gpu(self, tables: Tables, fact: str) -> np.ndarray:
+        """A column of `devices` for each launch, or 0 where it is unknown."""
+        devices = tables.table("devices", ["device", fact]).dropna().drop_duplicates("device")
         known = pd.Index(integers(devices["device"])).get_indexer(self.column(tables, "device", -1))
-        return np.append(integers(devices["compute_units"]), 0)[known]
+        return np.append(integers(devices[fact]), 0)[known]
 
 
 @once
@@ -90,7 +90,7 @@ def heavy_kernels(tables: Tables) -> list[Heavy]:
 
 
 def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
-    workgroups, units = kernel.workgroups(tables), kernel.compute_units(tables)
+    workgroups, units = kernel.workgroups(tables), kernel.gpu(tables, "compute_units")
     small = (workgroups > 0) & (2 * workgroups < units) & (kernel.durations >= BRIEF_NS)
     unused = np.where(small, 1 - workgroups / np.maximum(units, 1), 0)
     if kernel.matters(unused):

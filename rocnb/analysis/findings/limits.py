@@ -7,9 +7,9 @@ import numpy as np
 from rocnb.analysis.findings.finding import Finding
 from rocnb.analysis.findings.kernels import BRIEF_NS, Heavy
 from rocnb.analysis.memo import once
-from rocnb.analysis.occupancy import occupancy
+from rocnb.analysis.occupancy import occupancy, work_items
 from rocnb.tables import Tables
-from rocnb.views.units import percent, size
+from rocnb.units import percent, size
 
 _LOW_OCCUPANCY = 0.25
 _CONFLICTS_PER_ACCESS = 0.25
@@ -20,9 +20,10 @@ def low_occupancy(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
     if not kernel.editable:
         return
     fits = occupancy(tables).iloc[kernel.rows]
-    shares, units = fits["occupancy"].to_numpy(), kernel.compute_units(tables)
-    # Room for a second workgroup helps only if there are more workgroups than compute units.
-    waiting = kernel.workgroups(tables) > units
+    shares, lanes = fits["occupancy"].to_numpy(), kernel.gpu(tables, "wave_size")
+    waves = work_items(tables, "grid")[kernel.rows] / np.where(lanes > 0, lanes, 64)
+    # Room for more waves helps only if more are waiting.
+    waiting = waves > kernel.gpu(tables, "compute_units") * fits["waves_per_cu"].to_numpy()
     low = (shares <= _LOW_OCCUPANCY) & waiting & (kernel.durations >= BRIEF_NS * kernel.durations.any())
     for rule, resource, advice in (
         (

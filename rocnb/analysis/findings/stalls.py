@@ -10,7 +10,7 @@ from rocnb.analysis.findings.kernels import heavy_kernels
 from rocnb.analysis.intervals import groups
 from rocnb.analysis.kinds import Kernel, codes, kernel_kind
 from rocnb.tables import Tables
-from rocnb.views.units import percent
+from rocnb.units import percent
 
 _FEWEST_SAMPLES = 50
 _DOMINANT = 0.5

@@ -11,7 +11,7 @@ from rocnb.analysis.findings.gaps import Gaps
 from rocnb.analysis.intervals import integers, union
 from rocnb.analysis.kinds import Kernel, kernel_kinds
 from rocnb.analysis.links import NO_ROW, launch_rows
-from rocnb.views.units import duration, percent, rate, size
+from rocnb.units import duration, percent, rate, size
 
 _SMALL_BYTES = 64 << 10
 _LARGE_BYTES = 1 << 20
@@ -111,7 +111,7 @@ def exposed_communication(gaps: Gaps) -> Iterator[Finding]:
             f"Collectives ran for {duration(activity.communication.total)}, "
             f"{percent(exposed / activity.communication.total)} of it with no compute beside them.",
             "A collective also lasts as long as it waits for the slowest rank: load every rank's profile "
-            "and read ranks(). Then start collectives earlier (smaller buckets), or give each more work.",
+            "and read ranks(). Then start collectives earlier (smaller buckets), or enlarge the batch.",
             **place(gaps.tables, "dispatches", worst),
         )
 

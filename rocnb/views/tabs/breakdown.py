@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rocnb.tables import Tables
-from rocnb.views.units import duration, percent, plural
+from rocnb.units import duration, percent, plural
 
 TITLE = "Breakdown"
 ORDER = 15
@@ -31,7 +31,14 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
     if not gpus:
         return None
     shown = {"gpus": gpus[:_MOST_GPUS], "hidden": len(gpus[_MOST_GPUS:]), "steps": _steps(tables)}
-    return {**shown, "parts": [*BUSY, IDLE], "causes": _CAUSES}
+    communicates = any(gpu["exposed_communication_ns"] or gpu["hidden_communication_ns"] for gpu in gpus)
+    return {
+        **shown,
+        "communicates": communicates,
+        "parts": [*(BUSY if communicates else BUSY[:-1]), IDLE],
+        "causes": _CAUSES,
+        "measured": tables.meta.start_ns is not None,
+    }
 
 
 def brief(tables: Tables) -> list[str]:

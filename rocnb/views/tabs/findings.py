@@ -3,8 +3,8 @@
 from typing import Any
 
 from rocnb.tables import Tables
+from rocnb.units import duration, percent
 from rocnb.views.names import kernel_labels
-from rocnb.views.units import duration, percent
 
 TITLE = "What to fix first"
 ORDER = -10

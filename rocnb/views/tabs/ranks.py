@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from rocnb.tables import Tables
+from rocnb.units import duration
 from rocnb.views.tabs.breakdown import BUSY, IDLE
-from rocnb.views.units import duration, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,16 +41,18 @@ def table_context(table: "pd.DataFrame", budget: int) -> dict[str, Any]:
 
 
 def remarks(table: "pd.DataFrame") -> list[str]:
+    from rocnb.analysis.ranks import name_of_rank
+
     said = [
-        f"{_name(row)} is the straggler: it joined {percent(row['last_share'])} of the collectives last. It "
-        f"waited {duration(row['wait_ns'])} in them, and the others a median of "
+        f"{name_of_rank(row)} is the straggler. It has the shortest collectives, waiting "
+        f"{duration(row['wait_ns'])} in them where the others wait a median of "
         f"{duration(table['wait_ns'][~table['straggler']].median())}."
         for row in _records(table[table["straggler"]])
     ]
     if not said and table["wait_ns"].notna().any():
         said.append("No one rank holds up the others.")
     for status in ("missing", "cut off"):
-        names = [_name(row).lower() for row in _records(table[table["status"] == status])]
+        names = [name_of_rank(row).lower() for row in _records(table[table["status"] == status])]
         more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
         said += [f"{status.capitalize()}: {', '.join(names[:_MOST_NAMED])}{more}."] if names else []
     if table["clock_error_ns"].gt(0).any():
@@ -63,10 +65,6 @@ def remarks(table: "pd.DataFrame") -> list[str]:
 
 def _records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
-def _name(row: dict[str, Any]) -> str:
-    return f"Process {row['process']}" if row["rank"] is None else f"Rank {row['rank']}"
 
 
 def _ranks(tables: Tables) -> "pd.DataFrame | None":

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rocnb.tables import Tables
-from rocnb.views.units import duration, plural
+from rocnb.units import duration, plural
 
 if TYPE_CHECKING:
     from rocnb.analysis.lines import Place
@@ -49,8 +49,8 @@ def brief(tables: Tables) -> list[str]:
     own = attribution(tables).own
     timed = [place for place in own if own[place].dispatches.ns and place != UNATTRIBUTED]
     return [
-        f"{duration(work.ns)} in {plural(work.count, 'launch', 'launches')} at {place.file}, line {place.line}"
-        + (f": {text.strip()}" if (text := source_text(tables).get(place)) else "")
+        f"{duration(work.ns)} in {plural(work.count, 'launch', 'launches')} at {place.file}, "
+        f"line {place.line}" + (f": {text.strip()}" if (text := source_text(tables).get(place)) else "")
         for place in sorted(timed, key=lambda place: -(own[place].dispatches.ns or 0))[:_BRIEF_LINES]
         for work in [own[place].dispatches]
     ]

@@ -1,0 +1,148 @@
+"""Two profiles side by side, as a page and as text."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from rocnb import units
+from rocnb.analysis.compare import NEW, VANISHED, Changes
+from rocnb.analysis.uncertainty import BATCHES, FASTER, NOISE, SLOWER, TOO_FEW
+from rocnb.files import replacing
+from rocnb.views.document import document, framed
+from rocnb.views.markup import render
+from rocnb.views.names import short_names
+from rocnb.views.text import MOST_NOTICES, _aligned
+from rocnb.views.timeline import panel
+
+_TONES = {FASTER: "good", SLOWER: "bad", NOISE: "muted", TOO_FEW: "warn", NEW: "", VANISHED: ""}
+_INLINE_TIMELINE_BYTES, _REPORT_TIMELINE_BYTES = 1_500_000, 20_000_000
+_TEXT_ROWS, _INLINE_ROWS, _REPORT_ROWS = 10, 250, 5000
+_PLOT_FACTOR = 4  # the plot of intervals runs from this much faster to this much slower
+_LEAST_METRIC_CHANGE = 0.02
+
+
+def text(changes: Changes) -> str:
+    lines = _opening(changes)
+    for rows in _short_tables(changes):
+        lines += ["", *_aligned(rows, 2)]
+    return units.printable("\n".join(lines))
+
+
+def inline_html(changes: Changes) -> str:
+    return framed(_page(changes, "", _INLINE_ROWS, _INLINE_TIMELINE_BYTES), _static(changes))
+
+
+def write_report(changes: Changes, path: Path, title: str | None = None, redact: bool = False) -> Path:
+    if redact:
+        from rocnb.views.redaction import redacted
+
+        changes = Changes(redacted(changes.before), redacted(changes.after))
+    page = _page(changes, title or "Comparison", _REPORT_ROWS, _REPORT_TIMELINE_BYTES)
+    with replacing(path) as partial:
+        partial.write_text(page, "utf-8")
+    return path
+
+
+def _verdicts(changes: Changes) -> list[tuple[str, str, str]]:
+    """A heading, the figures and a tone, for GPU time and for wall time."""
+    found = []
+    for noun, total, remedy in (
+        ("GPU time", changes.total, f"A verdict needs {BATCHES} launches of each kernel."),
+        ("Wall time", changes.wall, "Repeat the work in a loop for a verdict."),
+    ):
+        if total.before_ns and total.after_ns:
+            times = f"{units.duration(total.before_ns)} → {units.duration(total.after_ns)}"
+            sure = f". {remedy}" if total.verdict == TOO_FEW else f" ({_range(total.low, total.high)})."
+            found.append(
+                (
+                    f"{noun}: {total.verdict}.",
+                    f"{times}, {_signed(total.change)}{sure}",
+                    _TONES[total.verdict],
+                )
+            )
+    return found or [("No GPU time to compare.", "One profile or both have no timed GPU work.", "warn")]
+
+
+def _opening(changes: Changes) -> list[str]:
+    notices = [f"! {notice}" for notice in changes.cautions[:MOST_NOTICES]]
+    return [f"{heading} {figures}" for heading, figures, _ in _verdicts(changes)] + notices
+
+
+def _signed(change: Any) -> str:
+    if pd.isna(change):
+        return units.MISSING
+    if math.isinf(change):
+        return "from 0"
+    return f"×{units.number(change + 1)}" if change >= 9 else f"{change:+.1%}".replace("-", "−")
+
+
+def _range(low: float, high: float) -> str:
+    return "" if pd.isna(low) else f"{_signed(low)} to {_signed(high)}"
+
+
+def _position(change: float) -> float:
+    factor = min(max(change + 1, 1 / _PLOT_FACTOR), _PLOT_FACTOR)
+    return round(50 + 50 * math.log(factor, _PLOT_FACTOR), 1)
+
+
+def _calls(row: dict[Any, Any]) -> str:
+    before, after = (units.count(row[f"{side}_calls"]) for side in ("before", "after"))
+    return before if before == after else f"{before} → {after}"
+
+
+def _short_tables(changes: Changes) -> list[list[list[str]]]:
+    labels = short_names(changes.kernels["kernel"])
+    return [
+        [
+            [noun.capitalize(), "Verdict", "Change", "Interval", "Before", "After", "Count"],
+            *(
+                [
+                    labels.get(row[noun], row[noun][:60]),
+                    row["verdict"],
+                    _signed(row["change"]),
+                    _range(row["low"], row["high"]),
+                    units.duration(row["before_ns"]),
+                    units.duration(row["after_ns"]),
+                    _calls(row),
+                ]
+                for row in table[:_TEXT_ROWS].to_dict("records")
+            ),
+            *([[f"{len(table) - _TEXT_ROWS:,} more", *[""] * 6]] if len(table) > _TEXT_ROWS else []),
+        ]
+        for noun, table in (("kernel", changes.kernels), ("range", changes.ranges))
+        if len(table)
+    ]
+
+
+def _static(changes: Changes) -> Markup:
+    return render("plain.html", lines=_opening(changes), tables=_short_tables(changes))
+
+
+def _page(changes: Changes, title: str, rows: int, timeline_bytes: int) -> str:
+    metrics = changes.metrics
+    metrics = metrics[~(metrics["change"].abs() < _LEAST_METRIC_CHANGE)]
+    tables = {"kernel": changes.kernels, "range": changes.ranges, "metric": metrics}
+    sides = {"Before": changes.before, "After": changes.after}
+    panels = {side: panel(each, timeline_bytes) for side, each in sides.items()}
+    body = render(
+        "comparison.html",
+        title=title,
+        verdicts=_verdicts(changes),
+        notices=changes.cautions[:MOST_NOTICES],
+        tables={
+            noun: (table[:rows].to_dict("records"), len(table))
+            for noun, table in tables.items()
+            if len(table)
+        },
+        timelines=[(side, sides[side].meta.name, drawn) for side, drawn in panels.items() if drawn],
+        labels=short_names(changes.kernels["kernel"]),
+        tones=_TONES,
+        signed=_signed,
+        span=_range,
+        position=_position,
+        calls=_calls,
+    )
+    return document(title or "Comparison", body, ["templates/comparison.css"], bokeh=any(panels.values()))
