@@ -1,6 +1,6 @@
 """The analyses beside the loading of what they analyse, and a breakdown beside HolisticTraceAnalysis's.
 
-HTA_PYTHON names a Python that has HolisticTraceAnalysis.
+HTA_PYTHON names a Python that has HolisticTraceAnalysis, with a pandas older than 3.
 """
 
 import os

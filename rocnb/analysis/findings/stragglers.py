@@ -19,8 +19,9 @@ def straggler(tables: Tables) -> Iterator[Finding]:
                 "straggler",
                 f"The other ranks wait for {name_of_rank(slow).lower()}",
                 int(others - slow["wait_ns"]),
-                f"It waited {duration(slow['wait_ns'])} in collectives, and the others a median of {duration(others)}.",
-                "Compare its kernels and idle time with another rank's. Look for an uneven share of the work, "
+                f"It waited {duration(slow['wait_ns'])} in collectives, and the others a median of "
+                f"{duration(others)}.",
+                "Compare its kernels and idle time with another rank's. Look for an uneven share of work, "
                 "slower input, or a GPU that is throttled.",
                 process=slow["process"],
             )
