@@ -17,7 +17,7 @@ import pandas as pd
 from rocnb.analysis.gpus import Gpu, gpus
 from rocnb.analysis.memo import once
 from rocnb.analysis.occupancy import LIMITS, occupancy, work_items
-from rocnb.columns import positions
+from rocnb.columns import positions, within_process
 from rocnb.metrics.counters import unmeasured
 from rocnb.metrics.evaluation import evaluate
 from rocnb.metrics.formulas import LAUNCH_FACTS, Formula
@@ -201,7 +201,7 @@ def _counts(tables: Tables, by: str | None) -> Iterator[Counts]:
 def _readings(tables: Tables) -> Readings:
     counters = tables.counters
     dispatches = tables.table("dispatches", ["process", "dispatch_id", "duration_ns"])
-    dispatch = positions(_keys(dispatches), _keys(counters))
+    dispatch = positions(within_process(dispatches, "dispatch_id"), within_process(counters, "dispatch_id"))
     names = counters["counter"].cat.categories.tolist()
     codes = counters["counter"].cat.codes.to_numpy()
     # `TCC_HIT[3]` is one channel, which rocprof-compute records beside the sum.
@@ -216,11 +216,6 @@ def _readings(tables: Tables) -> Readings:
         duration[untimed] = _floats(dispatches["duration_ns"])[dispatch[rows][untimed]]
     slots = [(pair // len(names), names[pair % len(names)]) for pair in pairs.tolist()]
     return Readings(dispatch[rows], slot, counters["value"].to_numpy()[rows], duration, slots)
-
-
-def _keys(table: pd.DataFrame) -> Any:
-    ids, processes = table["dispatch_id"].array, table["process"].to_numpy("int64", na_value=0)
-    return ids + (processes << 40)  # type: ignore[operator]
 
 
 def _floats(column: pd.Series) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from rocnb.errors import Error
 
-LONGEST = 500  # characters; keeps nesting far from Python's recursion limit
+LONGEST = 2000  # characters
+DEEPEST = 64  # operations inside each other; far from Python's recursion limit
 
 LAUNCH_FACTS = (
     "grid_size",
@@ -48,23 +49,29 @@ def parse(text: str) -> Formula:
     if len(text) > LONGEST:
         raise Error(f"A formula may have {LONGEST} characters, and this one has {len(text)}.")
     try:
-        return _convert(ast.parse(" ".join(text.split()), mode="eval").body)
-    except (SyntaxError, ValueError, MemoryError) as error:
+        return _convert(ast.parse(" ".join(text.split()), mode="eval").body, 0)
+    except (SyntaxError, ValueError, MemoryError, RecursionError) as error:
         raise Error(f"Cannot read the formula {text!r}: {getattr(error, 'msg', error)}.") from None
 
 
-def _convert(node: ast.expr) -> Formula:
+def _convert(node: ast.expr, depth: int) -> Formula:
+    if depth > DEEPEST:
+        raise ValueError(f"it has more than {DEEPEST} operations nested or in a row")
+
+    def apply(name: str, *arguments: ast.expr) -> Operation:
+        return Operation(name, tuple(_convert(argument, depth + 1) for argument in arguments))
+
     match node:
         case ast.Name(name):
             return name
         case ast.Constant(int() | float() as number):
             return float(str(number))
         case ast.UnaryOp(ast.USub(), operand):
-            return Operation("-", (0.0, _convert(operand)))
+            return apply("-", ast.Constant(0), operand)
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-            return Operation(_OPERATORS[type(operator)], (_convert(left), _convert(right)))
+            return apply(_OPERATORS[type(operator)], left, right)
         case ast.Call(ast.Name(name), arguments, []) if _ARGUMENTS.get(name) == len(arguments):
-            return Operation(name, tuple(map(_convert, arguments)))
+            return apply(name, *arguments)
     functions = ", ".join(f"{name}({'a, b' if count == 2 else 'a'})" for name, count in _ARGUMENTS.items())
     raise ValueError(f"`{ast.unparse(node)}` is not a number, a name, one of + - * / %, or {functions}")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.columns import coded, frame
-from rocnb.errors import Notice
+from rocnb.errors import Error, Notice
 from rocnb.formats.delimited import CsvFile, key
 
 # Our name for each number, then its names in these files, newest first.
@@ -55,6 +55,8 @@ def recording(sheet: CsvFile, beside: CsvFile | None = None) -> Recording:
     """Counters that the wide sheet `beside` has too are left out."""
     numbers = {ours: next((name for name in names if name in sheet), None) for ours, names in _LAUNCH.items()}
     rows = sheet.read(_TEXTS, filter(None, numbers.values()), ["Counter_Value"], compact=True)
+    if is_long(sheet) and "Counter_Value" not in sheet:
+        raise Error(f"{sheet.source} names counters but has no column Counter_Value.")
     launches = {ours: rows[name].array for ours, name in numbers.items() if name}
     launches |= {ours: rows[name].array for name, ours in _TEXTS.items() if name in sheet}
     if "start_ns" in launches and "end_ns" in launches:
@@ -78,18 +80,24 @@ def numbered_alike(columns: list[Any], rows: int) -> np.ndarray:
 
 
 def _counter_columns(names: list[str]) -> dict[str, tuple[int, str]]:
-    """The pass and the counter of each column. Joining passes left `_1`, `_2`, ... on repeated names."""
+    """The pass and the counter of each column. Joining passes left `_1`, `_2`, ... on repeated names.
+
+    Of a counter that was repeated, the first is kept, as rocprof-compute does.
+    """
     columns: dict[str, tuple[int, str]] = {}
     number, previous = 0, ""
     for name in filter(None, names):
         joined = _JOINED.fullmatch(name)
         if joined and key(joined[1]) in _NOT_COUNTERS:
             number = int(joined[2])
-        elif key(name) not in _NOT_COUNTERS:
-            counter = joined[1] if joined and joined[1] in columns and int(joined[2]) == number else name
-            # The accumulator adds up whichever counter was programmed before it.
-            columns[name] = number, f"{previous}_ACCUM" if counter.startswith(_ACCUMULATOR) else counter
-            previous = counter
+        elif name.startswith(_ACCUMULATOR):
+            # It adds up whichever counter was programmed before it.
+            columns[name] = number, f"{previous}_ACCUM"
+        elif key(name) not in _NOT_COUNTERS and not (
+            joined and joined[1] in columns and int(joined[2]) == number
+        ):
+            columns[name] = number, name
+            previous = name
     return columns
 
 
