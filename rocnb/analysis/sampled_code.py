@@ -151,7 +151,7 @@ def _describe_from_listing(table: pd.DataFrame, code: pd.DataFrame) -> None:
 
 def _counts(samples: pd.DataFrame, site: np.ndarray, count: int) -> dict[str, np.ndarray]:
     lanes, issued, reason = samples["active_lanes"], samples["issued"], samples["stall_reason"].cat
-    # One pass counts every outcome: 0 is not known, 1 issued, 2 stalled for no given reason, then the reasons.
+    # One pass counts every outcome: 0 is not known, 1 issued, 2 stalled for no given reason, then reasons.
     outcome = (reason.codes.to_numpy() + np.int16(3)) * ~issued.to_numpy(bool, na_value=True)
     outcome += issued.to_numpy(bool, na_value=False)
     kinds = len(reason.categories) + 3

@@ -63,13 +63,14 @@ def _instructions(tables: Tables, own: pd.DataFrame, room: int) -> tuple[list[Ro
     whole = code.index[code["function"].isin(functions) & (code["row"] == code.index)].tolist()
     chosen = whole if len(whole) <= room else _around(by_row, set(whole), awaited, room)
     shown, previous = [], None
-    for row in _records(code.iloc[chosen][["row", "function", "kernel", *_DESCRIPTION]]):
+    for row in _records(code.iloc[chosen][["row", "function", "kernel", "branch_target", *_DESCRIPTION]]):
         starts_function = previous is None or previous["function"] != row["function"]
         row["heading"] = row["kernel"] if starts_function and len(functions) > 1 else None
         row["gap"] = row["row"] - (row["function"] if starts_function else previous["row"] + 1)  # type: ignore[index]
         row["awaits"] = awaited.get(row["row"], [])
         shown.append(previous := {"samples": 0, **row, **by_row.get(row["row"], {})})
-    unlisted = [{"heading": None, "gap": 0, "awaits": [], **row} for row in hot if row["row"] is None]
+    plain = {"heading": None, "gap": 0, "awaits": [], "branch_target": None}
+    unlisted = [plain | row for row in hot if row["row"] is None]
     shown += sorted(unlisted, key=lambda row: row["offset"] or 0)
     return shown, 1 - sum(row["samples"] for row in shown) / own["samples"].sum()
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from rocnb import units
 from rocnb.tables import Tables
-from rocnb.views import units
 
 TITLE = "Hot spots"
 ORDER = 35

@@ -1,0 +1,1 @@
+from tests.hotspots.conftest import compiled, tools  # noqa: F401
