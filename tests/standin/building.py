@@ -38,7 +38,7 @@ class StandIn:
         folders = environ.pop("LD_LIBRARY_PATH", "").split(":")
         if kept := [f for f in folders if f and not any(Path(f).glob("libamdhip64.so*"))]:
             environ["LD_LIBRARY_PATH"] = ":".join(kept)
-        preload = [*_sanitizer_runtimes(self.flags), self.root / "standin/libkfd.so"]
+        preload = [*_sanitizer_runtimes(self.flags), self.root / "standin/libsystem.so"]
         other_tool = faults.pop("other_tool", None)
         if other_tool == "rocprofv3":
             tool = self.root / "lib/rocprofiler-sdk/librocprofiler-sdk-tool.so"
@@ -80,7 +80,7 @@ def _compile(root, version, flags):
     major = int(version[0])
     register, sdk = "-lrocprofiler-register", "-lrocprofiler-sdk"
     library("lib/librocprofiler-register.so", "runtime/register.c", soversion=0)
-    library("lib/librocprofiler-sdk.so", "sdk/*.c", soversion=major)
+    library("lib/librocprofiler-sdk.so", "sdk/*.c", "-Wl,--no-as-needed,-l:libstdc++.so.6", soversion=major)
     library("lib/librocprofiler-sdk-roctx.so", "runtime/roctx.c", register, soversion=major)
     library("lib/libroctx64.so", "runtime/legacy_roctx.c", soversion=4)
     library("lib/libhsa-runtime64.so", "runtime/hsa.c", register, soversion=1)
@@ -97,7 +97,7 @@ def _compile(root, version, flags):
     library("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "runtime/other_tool.c", sdk, "-DEXPORTED")
     library("standin/libkineto.so", "runtime/other_tool.c", sdk, "-DEXPORTED")
     library("standin/libforcing.so", "runtime/other_tool.c", sdk)
-    library("standin/libkfd.so", "runtime/kfd.c", flags=())
+    library("standin/libsystem.so", "runtime/kfd.c runtime/disk.c", flags=())
     definitions = (
         root / "share/rocprofiler-sdk" / ("config.yaml" if version >= "1.2" else "counter_defs.yaml")
     )

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -49,6 +50,16 @@ class Rocm:
             Path(environ[name]).mkdir(mode=0o700, exist_ok=True)
         path = [variables.pop("PYTHONPATH", ""), str(REPOSITORY), environ.get("PYTHONPATH")]
         return environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))} | variables
+
+    def frameworks(self, torch="at_first_call", bundled=False):
+        """Variables under which stand-in frameworks import. A `bundled` torch has a ROCm of its own."""
+        site = shutil.copytree(Path(__file__).with_name("frameworks"), self.folder / "site")
+        standin = self.standin or build(LATEST)
+        if bundled:
+            shutil.copytree(standin.root / "lib", site / "torch/lib", symlinks=True)
+        (site / "torch/lib").mkdir(exist_ok=True)
+        (site / "torch/lib/libtorch_hip.so").touch()
+        return {"PYTHONPATH": site, "TORCH_PROFILER": torch, "FRAMEWORK_PROFILERS": standin.root / "standin"}
 
     def command(self, program):
         """A command that calls `program`, which may be a closure and may assert."""

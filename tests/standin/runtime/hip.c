@@ -1,6 +1,8 @@
 /* libamdhip64: start-up, devices, streams and graphs. */
 #include "hip.h"
 
+enum { VERSION = SDK_VERSION < 10000 ? 60400 : SDK_VERSION < 20000 ? 70000 : 80000 };
+
 struct graph {
     size_t count;
     struct work *nodes;
@@ -9,7 +11,7 @@ struct graph {
 __thread int current_device;
 static struct table table, compiler_table;
 
-static void start(void) { hand_over("hip", &table); }
+static void start(void) { hand_over("hip", VERSION, &table); }
 
 /* The first call hands over HIP's table, is traced, and only then starts HSA. */
 bool hip_enter(struct call *call) {
@@ -22,7 +24,7 @@ bool hip_enter(struct call *call) {
 /* Called by the constructor of any library that holds GPU code. */
 EXPORT void **__hipRegisterFatBinary(const void *data UNUSED) {
     static atomic_flag done = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&done)) hand_over("hip_compiler", &compiler_table);
+    if (!atomic_flag_test_and_set(&done)) hand_over("hip_compiler", VERSION, &compiler_table);
     return NULL;
 }
 
@@ -33,7 +35,7 @@ EXPORT int hipInit(unsigned flags) {
 
 EXPORT int hipRuntimeGetVersion(int *version) {
     API(hipRuntimeGetVersion, );
-    *version = SDK_VERSION < 10000 ? 60400000 : 70000000;
+    *version = VERSION * 1000;
     RETURN(0);
 }
 

@@ -76,7 +76,7 @@ static void start(void) {
     owner = getpid();
     table.is_busy = is_busy;
     table.finish = finish;
-    hand_over("hsa", &table);
+    hand_over("hsa", 10000, &table);
     start_thread(report, NULL);
 }
 

@@ -12,7 +12,7 @@ static struct table table;
 static void *module, *kernel;
 
 static void start(void) {
-    hand_over("rccl", &table);
+    hand_over("rccl", 20000, &table);
     if (!hipModuleLoadData(&module, "stand-in\n" KERNEL_NAME "\n"))
         hipModuleGetFunction(&kernel, module, KERNEL_NAME);
 }

@@ -6,7 +6,7 @@ static _Atomic uint64_t ranges;
 
 static struct table table;
 
-static void start(void) { hand_over("roctx", &table); }
+static void start(void) { hand_over("roctx", SDK_VERSION, &table); }
 
 static int64_t trace(struct call call, int64_t result) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -68,9 +68,9 @@ struct table {
 int rocprofiler_register_library_api_table(const char *name, void *import, uint32_t version, void **tables,
                                            uint64_t count, uint64_t *id);
 
-static inline void hand_over(const char *name, struct table *table) {
+static inline void hand_over(const char *name, uint32_t version, struct table *table) {
     uint64_t id;
-    rocprofiler_register_library_api_table(name, NULL, 10000, (void *[]){table}, 1, &id);
+    rocprofiler_register_library_api_table(name, NULL, version, (void *[]){table}, 1, &id);
 }
 
 static inline void enter_call(struct table *table, struct call *call) {

@@ -1,0 +1,1 @@
+"""Triton: it loads nothing of ROCm on import."""
