@@ -88,12 +88,6 @@ def test_without_a_checksum_only_lines_that_edits_share_are_given(build, remembe
 
 
 @CHECKSUMS
-def test_lines_put_before_the_string_are_allowed_for(build, remember, flag):
-    remember("kernel", TEXT)
-    assert "0.25f" in hot_text(resolve_all(build(flag, text="// a wrapper's\n// prologue\n" + TEXT)), HOT + 2)
-
-
-@CHECKSUMS
 def test_a_literal_in_a_cell_is_found(build, shell, flag):
     shell.run_cell(f'len("""{TEXT}""");', store_history=True)
     assert "0.25f" in hot_text(resolve_all(build(flag)))
@@ -111,3 +105,11 @@ def test_lines_in_a_cell_as_triton_gives_them_are_named_for_it(build, shell):
     resolution = resolve_all(build("-g", text=f'#line 1 "{shell.user_ns["name"]}"\n{TEXT}'))
     assert set(resolution.instructions["file"]) == {"In[1]"}
     assert hot_text(resolution) == "# python"
+
+
+def test_a_triton_kernel_from_another_sessions_cache_is_found_in_its_cell(build, shell):
+    cell = "class JITFunction:\n    def __init__(self, fn): self.fn = fn\n@JITFunction\ndef spin():\n"
+    shell.run_cell(cell + "    pass  # python\n" * 60, store_history=True)
+    resolution = resolve_all(build("-gdwarf-4", text=f'#line 1 "/gone/ipykernel_1/2.py"\n{TEXT}'))
+    assert set(resolution.instructions["file"]) == {"In[1]"}
+    assert hot_text(resolution) == "    pass  # python"

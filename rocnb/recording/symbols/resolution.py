@@ -139,22 +139,22 @@ class _Resolver:
         checks: dict[int, list[Checked]] = {}
         with self.costing("source checksums", key):
             checks = {unit: code.checks(unit) for unit in {file.unit_offset for file in frames}}
-        outermost = {stack[-1].file for stack in stacks.values()}
+        outermost = {stack[-1].file for stack in stacks.values() if stack[-1].line}
         names = {}
         for file, inside in frames.items():
             known = checks.get(file.unit_offset, [])
             checked = known[file.number] if file.number < len(known) else Checked()
-            names[file] = self._keep_source(file, checked, inside, needed=file in outermost)
+            names[file] = self._keep_source(file, checked, inside, has_kernel=file in outermost)
         described = {stack: _describe(stack, names) for stack in set(stacks.values())}
         return {address: described[stack] for address, stack in stacks.items()}
 
-    def _keep_source(self, file: SourceFile, checked: Checked, frames: set[Frame], needed: bool) -> str:
-        name, lines = source_text.find(file.path, checked, frames)
+    def _keep_source(self, file: SourceFile, checked: Checked, frames: set[Frame], has_kernel: bool) -> str:
+        name, lines = source_text.find(file.path, checked, frames, has_kernel)
         # Two programs may be compiled under one name.
         while self._sources.setdefault(name, lines) != lines:
             name += "'"
         self._used_lines[name].update(frame.line for frame in frames if frame.line)
-        if needed and any(frame.line and frame.line not in lines for frame in frames):
+        if has_kernel and any(frame.line and frame.line not in lines for frame in frames):
             self._without_text.append(file.path)
         return name
 
@@ -168,7 +168,7 @@ class _Resolver:
             self._notices.append(Notice("no_debug_info", message, remedy))
         if self._without_text:
             message = f"The text of {_some(self._without_text)} is gone or has changed since it was compiled."
-            remedy = "Compile again, or with -g -gembed-source to keep the text in the code object."
+            remedy = "Compile again; -g -gembed-source keeps the text in the code object."
             self._notices.append(Notice("source_missing", message, remedy))
         lines = []
         for name, text in self._sources.items():
