@@ -52,10 +52,10 @@ def narrowed(column: pa.Array) -> pa.Array:
 
 
 def categorical(column: pa.ChunkedArray) -> pd.Categorical:
-    """From Arrow's dictionary of bytes."""
-    whole = column.unify_dictionaries().combine_chunks()
-    names = [name.decode(errors="replace") for name in whole.dictionary.to_pylist()]
-    return coded(whole.indices.fill_null(-1).to_numpy(), names)
+    """From Arrow's dictionary of text or bytes."""
+    whole = column.chunk(0) if column.num_chunks == 1 else column.unify_dictionaries().combine_chunks()
+    names = [name.decode(errors="replace") for name in whole.dictionary.cast(pa.binary()).to_pylist()]
+    return coded((whole.indices.fill_null(-1) if whole.null_count else whole.indices).to_numpy(), names)
 
 
 def coded(codes: np.ndarray, names: Iterable[str | None], sort: bool = False) -> pd.Categorical:

@@ -38,8 +38,10 @@ class _Merger:
     def table(self, name: str, columns: Sequence[str] | None) -> pd.DataFrame:
         if name == "devices":
             return self._devices[1]
+        # Only a whole table says whether it has a column of its own, and of which type.
+        wanted = columns if columns is not None and set(columns) <= set(SCHEMA[name]) else None
         return stacked(
-            [self._renumbered(index, part.table(name, columns)) for index, part in enumerate(self._parts)]
+            [self._renumbered(index, part.table(name, wanted)) for index, part in enumerate(self._parts)]
         )
 
     def _renumbered(self, index: int, table: pd.DataFrame) -> pd.DataFrame:

@@ -42,9 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = _output(arguments).expanduser()
     kind = arguments.to or _FORMATS.get(output.suffix.lower())
     if kind is None:
-        raise Error(
-            f"The name {output} does not say which format to write. End it in {', '.join(_FORMATS)}, or use --to."
-        )
+        raise Error(f"The name {output} names no format. End it in {', '.join(_FORMATS)}, or use --to.")
     if arguments.table and kind not in ("csv", "parquet"):
         raise Error("--table is for CSV and Parquet. The other formats hold the whole profile.")
     return inputs.run_writer(

@@ -58,11 +58,9 @@ def run(arguments: argparse.Namespace, work: "Callable[[Profile], dict[str, Any]
 
 
 def run_writer(arguments: argparse.Namespace, output: Path, write: "Callable[[Profile], object]") -> int:
-    from rocnb.formats.discovery import find
+    from rocnb.formats.opening import is_input
 
-    if output.exists() and any(
-        found.named and output.samefile(found.path) for found in find(arguments.paths)
-    ):
+    if output.exists() and is_input(output, arguments.paths):
         raise Error(f"{output} is one of the inputs. Name another file with -o.")
 
     def work(profile: "Profile") -> dict[str, Any] | str:

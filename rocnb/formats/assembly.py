@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,12 @@ from rocnb.columns import coded, frame
 from rocnb.errors import Notice
 from rocnb.formats.attribution import Attribution
 from rocnb.formats.source import reading
-from rocnb.schema import SCHEMA, TEXT
+from rocnb.schema import SCHEMA
 from rocnb.tables import Loader, Meta, Tables
 
-_DESCRIPTOR_SUFFIX = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
 _TIMES = ("start_ns", "end_ns", "duration_ns")
 _TIMED = ("dispatches", "copies", "calls", "ranges")
+_NO_NAMES = pd.Index([], dtype=str)
 _LONGEST_FROM_ZERO_NS = 10**10
 
 
@@ -53,29 +53,38 @@ def _cleaned(raw: Tables, table: str, columns: Sequence[str] | None) -> pd.DataF
     if timed and columns is not None:
         columns = [*(column for column in columns if column not in _TIMES), *_TIMES]
     found = raw.table(table, columns)
-    changed = _sound_times(found) if timed else {}
-    for column, values in found.items():
-        if values.dtype == TEXT and len(values.cat.categories):
-            changed[str(column)] = _tidy_text(values.array, column == "kernel")  # type: ignore[arg-type]
-    return frame(len(found), {**dict(found.items()), **changed}) if changed else found  # type: ignore[dict-item]
+    arrays: dict[str, Any] = {str(column): values.array for column, values in found.items()}
+    for column, values in arrays.items():
+        if isinstance(values, pd.Categorical):
+            arrays[column] = _tidy_text(values, kernels=column == "kernel")
+    if timed and (wrong := _impossible(arrays["start_ns"], arrays["end_ns"])).any():
+        arrays |= {column: found[column].mask(wrong) for column in _TIMES}
+    return frame(len(found), arrays)
 
 
 def _tidy_text(values: pd.Categorical, kernels: bool) -> pd.Categorical:
     """Keeps just the names in use, in order, so that a column is the same from every format."""
+    if values.categories.empty and values.categories.dtype == _NO_NAMES.dtype:
+        return values
     used = np.zeros(len(values.categories) + 1, bool)
     used[values.codes] = True
     names = [name if in_use else None for name, in_use in zip(values.categories.tolist(), used, strict=False)]
     if kernels:
-        names = [name and (_DESCRIPTOR_SUFFIX.sub("", name) or None) for name in names]
+        names = [name and _without_descriptor_suffix(name) for name in names]
     return coded(values.codes, names, sort=True)
 
 
-def _sound_times(events: pd.DataFrame) -> dict[str, object]:
+def _without_descriptor_suffix(kernel: str) -> str | None:
+    return kernel.removesuffix(" [clone .kd]").removesuffix(" (.kd)").removesuffix(".kd") or None
+
+
+def _impossible(starts: Any, ends: Any) -> np.ndarray:
     """Profilers write 0 for a time that they did not get, and a cut line leaves an end before its start."""
-    start, end, duration = (events[column].array for column in _TIMES)
-    wrong = (duration < 0) | (end == 0) | ((start == 0) & (end > _LONGEST_FROM_ZERO_NS))  # type: ignore[operator]
-    wrong = wrong.to_numpy(bool, na_value=False)
-    return {column: events[column].mask(wrong) for column in _TIMES} if wrong.any() else {}
+    start, end = (
+        starts.to_numpy("int64", na_value=-1),
+        ends.to_numpy("int64", na_value=np.iinfo(np.int64).max),
+    )
+    return (end < start) | (end == 0) | ((start == 0) & (end > _LONGEST_FROM_ZERO_NS))
 
 
 def _gaps(name: object, tables: Tables) -> Iterator[Notice]:

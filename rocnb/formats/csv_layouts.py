@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from rocnb.errors import Notice
@@ -152,7 +153,7 @@ def read(source: Source) -> list[Sheet]:
     notices = [*file.notices, *_lost_last_digit(source, rows)]
     parts = rows.groupby("guid", observed=True) if "guid" in rows and len(rows) else [("", rows)]
     return [
-        Sheet(source, kind, part.reset_index(drop=True), origin, counters, notices, file.cut_short, str(guid))
+        Sheet(source, kind, part, origin, counters, notices, file.cut_short, str(guid))
         for guid, part in parts
     ]
 
@@ -173,9 +174,11 @@ def counter_columns(names: list[str]) -> list[str]:
 
 def _lost_last_digit(source: Source, rows: pd.DataFrame) -> list[Notice]:
     """A spreadsheet keeps 15 digits of a number, and writes zeros for the rest."""
-    if "end_ns" not in rows:
+    if "end_ns" not in rows or "start_ns" not in rows:
         return []
-    times = pd.concat([rows["start_ns"][:500], rows["end_ns"][:500]]).dropna().astype("int64")
+    times = np.concatenate(
+        [rows[name].array[:500].dropna().to_numpy("int64") for name in ("start_ns", "end_ns")]
+    )
     if len(times) < 6 or times.min() < 10**15 or (times % 10).any():
         return []
     step = 10 ** (len(str(times.min())) - 15)

@@ -110,7 +110,7 @@ class CsvFile:
         header = re.compile(rb"(?:[^\r\n]*(?:\r\n?|\n|\Z)){%d}" % self._header_lines)
         rest = None
         for chunk in self.source.text_chunks(_BLOCK_BYTES):
-            text = header.sub(b"", chunk, count=1) if rest is None else rest + chunk
+            text = chunk[header.match(chunk).end() :] if rest is None else rest + chunk  # type: ignore[union-attr]
             end = _end_of_last_row(text) if len(text) > _BLOCK_BYTES // 4 else 0
             rest = text[end:]
             if len(rest) > MAX_LINE_BYTES:

@@ -13,7 +13,7 @@ from rocnb.formats.rocnb_file import parquet
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_TAKEN_AS_TEXT = re.compile(
-    r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\d\s.,:/%$()eE+-]+$|(?i:true|false)$"
+    r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|[\s.$(]*\d[\d\s.,:/%)eE+-]*$|(?i:true|false)$"
 )
 
 

@@ -21,11 +21,12 @@ from rocnb.tables import Tables
 Progress = Callable[[int, int, str], None]
 """Told how many files are done, how many there are, and which is next."""
 
-_JSON_READERS = {
-    "rocprofv3_json": re.compile(r'"rocprofiler-sdk-tool"'),
-    "rocprof_v1": re.compile(r'"traceEvents":\s*\[\s*\{\s*\}|"BeginNs"|^,\{"args"'),
-    "pytorch": re.compile(r'"(traceEvents|schemaVersion|deviceProperties)"'),
-}
+_V1_TRACE = re.compile(r'\{\s*"traceEvents":\s*\[\s*\{\s*\}|,\{"args"')
+_CHROME_KEYS = ('"schemaVersion"', '"traceEvents"', '"deviceProperties"')
+# An XSpace starts with a plane, which has an optional id and then its name.
+_XSPACE = re.compile(
+    rb"\n[\x80-\xff]{0,5}[^\x80-\xff](\x08.{1,10}?)?\x12.(/(host|device):|Task Env)", re.DOTALL
+)
 _PROFILE_NAME = re.compile(r"(\.(rocnb|db|rpd|xplane\.pb)|(results|trace)\.json|_trace\.csv)(\.\w{2,3})?$")
 _OPEN_AT_ONCE = 100
 
@@ -43,10 +44,21 @@ def open_all(paths: Iterable[str | os.PathLike[str]], progress: Progress | None 
     parts = opened.finish(", ".join(wanted[:3]))
     parts, notices = runs.reconcile(parts)
     tables = merge([part.tables for part in parts])
-    meta = (
-        tables.meta if tables.meta.name or parts[0].saved else replace(tables.meta, name=Path(wanted[0]).name)
-    )
-    return tables.replace(meta, [*opened.notices, *notices])
+    if not tables.meta.name and not parts[0].saved:
+        tables.meta = replace(tables.meta, name=Path(wanted[0]).name)
+    return tables.replace(notices=[*opened.notices, *notices]) if opened.notices or notices else tables
+
+
+def is_input(file: Path, paths: Iterable[str]) -> bool:
+    """Whether loading `paths` would take something from `file`."""
+    for entry in discovery.find(paths):
+        if entry.path.is_dir() and file.resolve().parent == entry.path.resolve() and ".csv" in file.name:
+            return True
+        if file.samefile(entry.path):
+            opened = _Opened(many=False)
+            opened.add(replace(entry, named=False))
+            return entry.named or bool(opened.parts or opened.sheets or opened.notices)
+    return False
 
 
 @dataclass
@@ -128,16 +140,13 @@ class _Opened:
 def _reader(source: Source) -> str | None:
     if source.head.startswith(b"SQLite format 3\0"):
         return "databases"
+    if _XSPACE.match(source.head):
+        return "xplane"
     text = source.text_head.lstrip()
-    if text.startswith(("{", ",{")):
-        return next((reader for reader, sign in _JSON_READERS.items() if sign.search(text)), None)
-    # An XSpace starts with a plane, which has an optional id and then its name.
-    return (
-        "xplane"
-        if re.match(
-            rb"\n[\x80-\xff]{0,5}[^\x80-\xff](\x08.{1,10}?)?\x12.(/(host|device):|Task Env)",
-            source.head,
-            re.S,
-        )
-        else None
-    )
+    if _V1_TRACE.match(text):
+        return "rocprof_v1"
+    if not text.startswith("{"):
+        return None
+    if '"rocprofiler-sdk-tool"' in text[:1000]:
+        return "rocprofv3_json"
+    return "pytorch" if any(key in text for key in _CHROME_KEYS) else None

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rocnb.columns import frame, nullable
+from rocnb.columns import categorical, coded, frame, nullable
 from rocnb.errors import Error, Notice
 from rocnb.files import replacing
 from rocnb.formats.source import Source, check_unpacked_size, reading
@@ -28,7 +29,6 @@ MAX_ROWS_PER_BYTE = 100  # real tables take over a byte a row
 ALWAYS_READ_ROWS = 10**7
 _GROUP_ROWS = 1 << 22
 _RISING = ("start_ns", "end_ns", "time_ns", "dispatch_id", "correlation_id", "range_id", "parent_id")
-_NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 
 
 class _Version(msgspec.Struct):
@@ -45,11 +45,7 @@ class _Manifest(_Version):
 
 def write(tables: Tables, path: Path) -> Path:
     notices = [notice._asdict() for notice in tables.notices]
-    stored = {
-        name: table
-        for name in SCHEMA
-        if len(table := tables.table(name)) or len(table.columns) > len(SCHEMA[name])
-    }
+    stored = {name: table for name in SCHEMA if not _is_absent(name, table := tables.table(name))}
     manifest = _Manifest("rocnb", FORMAT_VERSION, f"rocnb {VERSION}", tables.meta, notices, list(stored))
     with replacing(path) as partial_path, zipfile.ZipFile(partial_path, "w") as archive:
         archive.writestr(
@@ -58,6 +54,11 @@ def write(tables: Tables, path: Path) -> Path:
         for name, table in stored.items():
             archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), parquet(table))
     return path
+
+
+def _is_absent(name: str, table: pd.DataFrame) -> bool:
+    named = any(len(dtype.categories) for dtype in table.dtypes if isinstance(dtype, pd.CategoricalDtype))
+    return table.empty and not named and len(table.columns) == len(SCHEMA[name])
 
 
 def holds(source: Source) -> bool:
@@ -90,7 +91,10 @@ def read(source: Source) -> list[Tables]:
 
 
 def parquet(table: pd.DataFrame) -> bytes:
-    arrow = pa.table({str(name): pa.array(values, from_pandas=True) for name, values in table.items()})
+    columns = [_stored(str(name), values) for name, values in table.items()]
+    arrow = pa.Table.from_arrays(
+        [array for _, array in columns], schema=pa.schema(field for field, _ in columns)
+    )
     rising = [name for name in _RISING if name in table and table[name].dtype.kind == "i"]
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -116,13 +120,37 @@ def _table(name: str, content: bytes, columns: Sequence[str] | None) -> pd.DataF
             f"{name} claims {rows:,} rows, past the limit of {MAX_ROWS_PER_BYTE} for each of its bytes."
         )
     table = file.read([column for column in file.schema_arrow.names if columns is None or column in columns])
-    return frame(rows, {column: _values(table[column]) for column in table.column_names})
+    return frame(rows, {field.name: _values(field, table[field.name]) for field in table.schema})
 
 
-def _values(column: pa.ChunkedArray) -> Any:
-    return (
-        nullable(column) if pa.types.is_integer(column.type) else column.to_pandas(types_mapper=_NULLABLE.get)
+def _stored(name: str, values: pd.Series) -> tuple[pa.Field, pa.Array]:
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        array = pa.array(values, from_pandas=True)
+        return pa.field(name, array.type, nullable=not _is_numpy_whole(values.dtype)), array
+    names, codes = values.cat.categories.astype(str).tolist(), values.cat.codes.to_numpy()
+    array = pa.DictionaryArray.from_arrays(
+        pa.array(codes, pa.int32(), codes < 0), pa.array(names, pa.string())
     )
+    # Parquet keeps no dictionary for a column without values.
+    unused = {"categories": msgspec.json.encode(names)} if names and array.null_count == len(array) else None
+    return pa.field(name, array.type, metadata=unused), array
+
+
+def _is_numpy_whole(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iub"
+
+
+def _values(field: pa.Field, column: pa.ChunkedArray) -> Any:
+    if pa.types.is_dictionary(field.type):
+        unused = msgspec.json.decode((field.metadata or {}).get(b"categories", b"[]"), type=list[str])
+        return (
+            coded(np.full(len(column), -1), unused)
+            if column.null_count == len(column)
+            else categorical(column)
+        )
+    if pa.types.is_integer(field.type) and field.nullable:
+        return nullable(column)
+    return column.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if field.nullable else None)
 
 
 def _plain(value: Any) -> Any:

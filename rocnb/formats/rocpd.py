@@ -7,13 +7,13 @@ eight tables for every row, and silently drop a row if any of them lacks its key
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import msgspec
 import pandas as pd
 
-from rocnb.columns import frame, nullable, overlaid, positions, records, renamed, stacked, take, texts
+from rocnb.columns import frame, nullable, positions, records, renamed, stacked, take, texts
 from rocnb.errors import Notice
 from rocnb.formats import sdk, sdk_counters
 from rocnb.formats.assembly import assemble
@@ -78,7 +78,7 @@ class _Process:
         return f"rocpd_{name}{self._suffix}"
 
     def _small(self, name: str, wholes: list[str], words: Sequence[str] = ()) -> Callable[[], pd.DataFrame]:
-        return cache(lambda: self._database.read(self._table(name), ["id", *wholes], words))
+        return cache(partial(self._database.read, self._table(name), ["id", *wholes], words))
 
     def _has_rows(self, name: str, where: str = "1") -> bool:
         table = self._table(name)
@@ -108,17 +108,15 @@ class _Process:
         return next(iter(self._small("info_node", [], ["hostname"])()["hostname"].dropna()), None)
 
     def _dispatches(self) -> Loader:
-        @cache
-        def names() -> pd.DataFrame:
-            found = self._small("info_kernel_symbol", [], ["display_name", "kernel_name"])()
-            return found.assign(name=overlaid(found["display_name"].array, found["kernel_name"].array))
-
+        symbols = self._table("info_kernel_symbol")
+        spelling = "display_name" if "display_name" in self._database.columns(symbols) else "kernel_name"
+        names = self._small("info_kernel_symbol", [], [spelling])
         registers = self._small("info_kernel_symbol", list(sdk.REGISTERS.values()))
         columns: dict[str, Column] = {
             **self._call,
             **sdk.GRID,
             **{name: ("kernel_id", lookup(registers, stored)) for name, stored in sdk.REGISTERS.items()},
-            "kernel": ("kernel_id", lookup(names, "name")),
+            "kernel": ("kernel_id", lookup(names, spelling)),
             "device": ("agent_id", self._device),
             "dispatch_id": "dispatch_id",
             "queue": "queue_id",
@@ -138,7 +136,7 @@ class _Process:
         )
 
     def _reach(self, column: Column, present: list[str]) -> Column:
-        """Samples say where they happened through a track. From schema 4 all events do, and times have ids."""
+        """A sample has its place through a track. From schema 4 all events do, and times have ids."""
         stored, convert = (column, lambda values: values) if isinstance(column, str) else column
         if stored in present:
             return column

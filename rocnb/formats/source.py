@@ -146,8 +146,12 @@ class Source:
         return content
 
     def copy_to(self, target: Path) -> None:
-        with reading(self.name), target.open("wb") as file:
-            file.writelines(self.chunks())
+        with reading(self.name):
+            if self.packed:
+                with target.open("wb") as file:
+                    file.writelines(self.chunks())
+            else:
+                shutil.copyfile(self.path, target)
 
     @property
     def _encoding(self) -> str:

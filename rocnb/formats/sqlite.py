@@ -14,7 +14,7 @@ import adbc_driver_sqlite
 import pandas as pd
 import pyarrow as pa
 
-from rocnb.columns import categorical, frame, nullable, positions, take
+from rocnb.columns import coded, frame, nullable, positions, take
 from rocnb.errors import Error
 from rocnb.formats.source import Scratch, Source, reading
 from rocnb.tables import Loader
@@ -39,7 +39,8 @@ class Database:
         with reading(source):
             self._path = self._stable_path()
             self._version = self._current_version()
-        self.tables: list[str] = self.texts("SELECT name FROM sqlite_master WHERE type = 'table'").tolist()
+        self._columns: dict[str, list[str]] = {}
+        self.tables = self.query("SELECT name FROM sqlite_master WHERE type = 'table'").column(0).to_pylist()
 
     def query(self, sql: str) -> pa.Table:
         try:
@@ -57,14 +58,9 @@ class Database:
                 raise Error(f"{self.source} was overwritten after it was opened. Load it again.")
 
     def columns(self, table: str) -> list[str]:
-        if table not in self.tables:
-            return []
-        return self.texts(
-            "SELECT name FROM pragma_table_info('{}')".format(table.replace("'", "''"))
-        ).tolist()
-
-    def texts(self, sql: str) -> pd.Categorical:
-        return _text(self.query(sql).column(0))
+        if table not in self._columns and table in self.tables:
+            self._columns[table] = self.query(f"SELECT * FROM {quoted(table)} LIMIT 0").column_names
+        return self._columns.get(table, [])
 
     def read(
         self, table: str, wholes: Sequence[str] = (), texts: Sequence[str] = (), where: str = "1"
@@ -153,9 +149,9 @@ def lookup(table: Callable[[], pd.DataFrame], column: str) -> Callable[[Any], An
 
 
 def _text(column: pa.ChunkedArray) -> pd.Categorical:
-    whole = column.combine_chunks() if column.num_chunks else pa.array([], pa.string())
-    text = categorical(pa.chunked_array([whole.cast(pa.string()).cast(pa.binary()).dictionary_encode()]))
-    return text.remove_categories("") if "" in text.categories else text
+    raw = column.cast(pa.string()).cast(pa.binary()).combine_chunks().dictionary_encode()
+    names = (name.decode(errors="replace") or None for name in raw.dictionary.to_pylist())
+    return coded(raw.indices.fill_null(-1).to_numpy(), names)
 
 
 def _close(connection: adbc.AdbcConnection, database: adbc.AdbcDatabase) -> None:
