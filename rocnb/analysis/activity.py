@@ -73,10 +73,23 @@ def gaps_are_real(tables: Tables) -> bool:
 
 
 @once
-def times_of(tables: Tables) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    return {
-        name: spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies", "calls")
-    }
+def _work_times(tables: Tables) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    return {name: spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies")}
+
+
+@once
+def _call_times(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+    return spans(tables.table("calls", ["start_ns", "end_ns"]))
+
+
+def times_of(tables: Tables, table: str) -> tuple[np.ndarray, np.ndarray]:
+    """The `spans` of `dispatches`, `copies` or `calls`."""
+    return _call_times(tables) if table == "calls" else _work_times(tables)[table]
+
+
+@once
+def _owners(tables: Tables) -> dict[str, np.ndarray]:
+    return {name: integers(tables.table(name, ["process"])["process"]) for name in ("dispatches", "copies")}
 
 
 @once
@@ -89,7 +102,7 @@ def _bounds(tables: Tables) -> tuple[int, int] | None:
     """The measured window, or else from the first GPU work to the last. Several hosts have none in common."""
     if tables.table("processes", ["host"])["host"].nunique() > 1:
         return None
-    work = [spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies")]
+    work = _work_times(tables).values()
     first = min(starts.min(where=ends > starts, initial=np.iinfo(np.int64).max) for starts, ends in work)
     last = max(ends.max(initial=0) for _, ends in work)
     start, end = tables.meta.start_ns, tables.meta.end_ns
@@ -98,15 +111,13 @@ def _bounds(tables: Tables) -> tuple[int, int] | None:
 
 def by_process(tables: Tables) -> dict[int, Activity]:
     """Each from its own first GPU work to its last, which needs no common clock."""
-    keys = [integers(tables.table(name, ["process"])["process"]) for name in ("dispatches", "copies")]
-    return _activities(tables, keys[0], keys[1], None)
+    return _activities(tables, _owners(tables)["dispatches"], _owners(tables)["copies"], None)
 
 
 def _activities(
     tables: Tables, dispatch_keys: np.ndarray, copy_keys: np.ndarray, bounds: tuple[int, int] | None
 ) -> dict[int, Activity]:
-    starts, ends = spans(tables.table("dispatches", ["start_ns", "end_ns"]))
-    copy_starts, copy_ends = spans(tables.table("copies", ["start_ns", "end_ns"]))
+    (starts, ends), (copy_starts, copy_ends) = _work_times(tables).values()
     dispatches, copies = _in_order(dispatch_keys, starts, ends), _in_order(copy_keys, copy_starts, copy_ends)
     found = {}
     for key in sorted({*dispatches, *copies}):
@@ -145,9 +156,14 @@ def feeding_calls(tables: Tables) -> dict[int, np.ndarray]:
     return found
 
 
+def processes_of(tables: Tables, activity: Activity) -> list[int]:
+    work = {"dispatches": activity.dispatches, "copies": activity.copies}
+    return sorted({key for name, rows in work.items() for key in groups(_owners(tables)[name][rows])})
+
+
 def _launches_by_process(tables: Tables, activity: Activity) -> dict[int, np.ndarray]:
     work = {"dispatches": activity.dispatches, "copies": activity.copies}
-    owners = np.concatenate([integers(tables.table(n, ["process"])["process"])[work[n]] for n in work])
+    owners = np.concatenate([_owners(tables)[name][rows] for name, rows in work.items()])
     launches = np.concatenate([launch_rows(tables)[name][rows] for name, rows in work.items()])
     return {key: launches[part][launches[part] != NO_ROW] for key, part in groups(owners).items()}
 
@@ -156,7 +172,7 @@ def in_calls(tables: Tables, device: int, *kinds: Call) -> Intervals:
     """When a thread that feeds the GPU was in a call of these kinds."""
     rows = feeding_calls(tables)[device]
     rows = rows[np.isin(call_kinds(tables)[rows], kinds)]
-    starts, ends = times_of(tables)["calls"]
+    starts, ends = times_of(tables, "calls")
     return union(starts[rows], ends[rows])
 
 
@@ -181,11 +197,12 @@ def idle_causes(tables: Tables) -> dict[int, dict[str, Intervals]]:
 def _queued(tables: Tables, activity: Activity) -> tuple[Intervals, Intervals]:
     """When a launched kernel was about to start, and when one was held back, as by another GPU's event."""
     launches = launch_rows(tables)["dispatches"][activity.dispatches]
-    call_starts, call_ends = times_of(tables)["calls"]
-    linked = np.append(call_ends != 0, False)[launches]
+    call_starts, call_ends = times_of(tables, "calls")
+    linked = launches != NO_ROW
+    linked[linked] = call_ends[launches[linked]] != 0
     if not linked.any():
         return NOTHING, NOTHING
-    starts = times_of(tables)["dispatches"][0][activity.dispatches]
+    starts = times_of(tables, "dispatches")[0][activity.dispatches]
     launched = np.where(linked, call_starts[launches], starts)
     # Kernels ahead of the first with a recorded launch were in the queue when the recording began.
     launched[: linked.argmax()] = activity.start

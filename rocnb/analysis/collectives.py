@@ -22,7 +22,7 @@ _LEAST_MATCHED = 0.5
 class Collectives(NamedTuple):
     """Those of one rank. The arrays may hold only a sample of them."""
 
-    count: int
+    launches: int
     total_ns: int
     keys: np.ndarray  # ascending; equal across ranks for the same collective
     starts: np.ndarray
@@ -52,12 +52,12 @@ class Match:
 
 def match(ranks: Sequence[Collectives], clocks: Sequence[Hashable]) -> list[Match | None]:
     """Ranks with equal `clocks` share one. A rank gets None if too few of its collectives have partners."""
-    present = [index for index, rank in enumerate(ranks) if rank.count]
+    present = [index for index, rank in enumerate(ranks) if rank.launches]
     if len(present) < 2:
         return [None] * len(ranks)
     keys = np.unique(np.concatenate([ranks[index].keys for index in present]))
     # Where a rank holds only a sample, it cannot say whether it took part in those with higher keys.
-    keys = keys[keys <= min((r.keys[-1] for r in ranks if len(r.keys) < r.count), default=keys[-1])]
+    keys = keys[keys <= min((r.keys[-1] for r in ranks if len(r.keys) < r.launches), default=keys[-1])]
     starts, ends = np.full((2, len(present), len(keys)), np.nan)
     origins = {clocks[index]: int(ranks[index].starts[0]) for index in present}
     for row, index in enumerate(present):
@@ -80,7 +80,7 @@ def match(ranks: Sequence[Collectives], clocks: Sequence[Hashable]) -> list[Matc
     for row, index in enumerate(present):
         rank, own = ranks[index], known[row, shared]
         if own.sum() > _LEAST_MATCHED * known[row].sum():
-            transfer = (shortest[own].sum() + unmatched[row]) * rank.count / known[row].sum()
+            transfer = (shortest[own].sum() + unmatched[row]) * rank.launches / known[row].sum()
             transfer_ns = min(round(transfer), rank.total_ns)
             shift = origins[clocks[present[0]]] - origins[clocks[index]]
             found[index] = Match(

@@ -157,7 +157,7 @@ def _wall_batches(tables: Tables) -> tuple[np.ndarray, int]:
     if activity is None or not len(activity.dispatches) or not gaps_are_real(tables):
         return np.zeros(BATCHES, np.int64), 0
     rows = activity.dispatches[np.arange(1, BATCHES) * len(activity.dispatches) // BATCHES]
-    edges = [activity.start, *times_of(tables)["dispatches"][0][rows], activity.end]
+    edges = [activity.start, *times_of(tables, "dispatches")[0][rows], activity.end]
     return np.diff((activity.busy | activity.idle).before(edges)), len(activity.dispatches)
 
 

@@ -119,8 +119,9 @@ def integers(column: pd.Series, missing: int = UNKNOWN) -> np.ndarray:
 
 def spans(events: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Starts and ends, row for row. An event with either missing runs from 0 to 0, so it covers nothing."""
-    starts, ends = integers(events["start_ns"], 0), integers(events["end_ns"], 0)
-    untimed = events["start_ns"].isna().to_numpy() | events["end_ns"].isna().to_numpy()
+    columns = events["start_ns"], events["end_ns"]
+    starts, ends = (integers(column, 0) for column in columns)
+    untimed = columns[0].array.isna() | columns[1].array.isna()
     return (np.where(untimed, 0, starts), np.where(untimed, 0, ends)) if untimed.any() else (starts, ends)
 
 

@@ -61,7 +61,7 @@ def lines(tables: Tables) -> pd.DataFrame:
     """Most GPU time first. Every column but `inclusive_gpu_ns` adds up to the profile's total."""
     own, inclusive = attribution(tables)
     works = [own.get(place, Work()) for place in inclusive]
-    numbers = {
+    numbers: dict[str, list[int | None]] = {
         "gpu_ns": [work.dispatches.ns for work in works],
         "launches": [work.dispatches.count for work in works],
         "copies": [work.copies.count for work in works],
@@ -69,7 +69,7 @@ def lines(tables: Tables) -> pd.DataFrame:
         "copy_ns": [work.copies.ns for work in works],
         "inclusive_gpu_ns": [work.dispatches.ns for work in inclusive.values()],
     }
-    unknown = [None] * len(works)
+    unknown: list[int | None] = [None] * len(works)
     table = pd.DataFrame(
         {
             "file": pd.Series([place.file for place in inclusive], dtype=str),
@@ -129,8 +129,10 @@ def _sites(tables: Tables, table: str) -> Iterator[tuple[str | None, int, int, s
     totals = [sums(sites, 1, len(first)).tolist()]
     for name in ("duration_ns", "bytes"):
         column = events[name] if name in events else pd.Series(0, events.index)
-        measured = np.bincount(sites, column.notna()) > 0 if column.hasnans else True
-        totals.append(np.where(measured, sums(sites, integers(column, 0), len(first)), None).tolist())
+        total = sums(sites, integers(column, 0), len(first)).astype(object)
+        if column.hasnans:
+            total[np.bincount(sites, column.notna()) == 0] = None
+        totals.append(total.tolist())
     files = [None, *events["file"].cat.categories]
     names = [None, *([] if kernels is None else kernels.cat.categories)]
     for file, line, cell_line, kernel, inferred, *tally in zip(

@@ -36,17 +36,18 @@ def _compact(keys: np.ndarray) -> np.ndarray:
 @once
 def launch_rows(tables: Tables) -> dict[str, np.ndarray]:
     """For `dispatches` and `copies`, the row in `calls` that launched each."""
-    key = ["process", "correlation_id"]
-    calls = tables.table("calls", key)
-    return {name: rows_of(tables.table(name, key), calls) for name in ("dispatches", "copies")}
+    return _work_rows(tables, "calls", ["process", "correlation_id"])
 
 
 @once
 def range_rows(tables: Tables) -> dict[str, np.ndarray]:
     """For `dispatches` and `copies`, the row in `ranges` of the innermost range around each launch."""
-    key = ["process", "range_id"]
-    ranges = tables.table("ranges", key)
-    return {name: rows_of(tables.table(name, key), ranges) for name in ("dispatches", "copies")}
+    return _work_rows(tables, "ranges", ["process", "range_id"])
+
+
+def _work_rows(tables: Tables, table: str, key: list[str]) -> dict[str, np.ndarray]:
+    known = tables.table(table, key)
+    return {name: rows_of(tables.table(name, key), known) for name in ("dispatches", "copies")}
 
 
 def sums(rows: np.ndarray, values: np.ndarray | int, size: int) -> np.ndarray:

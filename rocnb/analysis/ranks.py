@@ -22,7 +22,7 @@ _TIMES = (
     "idle_ns",
     "hidden_communication_ns",
 )
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     **{"rank": "Int64", "process": "Int64", "host": object, "status": object},
     **dict.fromkeys([*_TIMES, "collectives", "transfer_ns", "wait_ns"], "Int64"),
     **{"last_share": "float64", "straggler": bool},
@@ -109,16 +109,16 @@ def name_of_rank(row: dict[Any, Any]) -> str:
 
 def _cut_off(found: Sequence[Rank]) -> list[bool]:
     """A rank is cut off if its source says so, or if it stops early and short of the usual collectives."""
-    sizes = np.array([(each.collectives.count, each.times.get("wall_ns", 0)) for each in found]).reshape(
+    sizes = np.array([(each.collectives.launches, each.times.get("wall_ns", 0)) for each in found]).reshape(
         -1, 2
     )
     usual = np.quantile(sizes, 0.5, axis=0, method="higher") if found else 0
-    short = (sizes < usual).all(axis=1)
+    short = np.logical_and.reduce(sizes < usual, axis=1)
     return [each.complete is False or early for each, early in zip(found, short, strict=True)]
 
 
 def _row(rank: Rank, matched: Match | None, cut_off: bool, clock_error_ns: int) -> dict[str, Any]:
-    count = rank.collectives.count
+    count = rank.collectives.launches
     row = {
         **{"rank": rank.rank, "process": rank.process, "host": rank.host, "straggler": False},
         "status": "cut off" if cut_off else "complete",

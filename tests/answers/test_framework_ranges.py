@@ -68,7 +68,7 @@ def test_a_compiled_module_stays_compiled(torch, paths):
     runs = []
 
     def backend(graph, inputs):
-        return lambda *args: (runs.append(graph), graph(*args))[1]
+        return lambda *args: (runs.append(graph), graph.forward(*args))[1]
 
     compiled, x = torch.compile(torch.nn.Linear(4, 4), backend=backend, fullgraph=True), torch.ones(2, 4)
     compiled(x)

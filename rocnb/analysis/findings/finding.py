@@ -40,7 +40,8 @@ def place(tables: Tables, table: str, row: int, /, **instead: Any) -> dict[str, 
 
 
 def name_of(tables: Tables, table: str, row: int) -> str:
-    return str(tables.table(table, ["name"])["name"].iat[row])
+    name = tables.table(table, ["name"])["name"].iat[row]
+    return "(unnamed)" if pd.isna(name) else str(name)
 
 
 def site_keys(tables: Tables, table: str, rows: np.ndarray) -> np.ndarray:

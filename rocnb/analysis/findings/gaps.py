@@ -2,15 +2,17 @@
 
 import re
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from rocnb.analysis.activity import by_device, feeding_calls, in_calls, times_of
+from rocnb.analysis.activity import by_device, feeding_calls, in_calls, processes_of, times_of
 from rocnb.analysis.findings.finding import LEAST_SAVING_NS, LEAST_SHARE, MS, US, place
-from rocnb.analysis.intervals import UNKNOWN, Intervals, integers, spans, union
+from rocnb.analysis.intervals import NOTHING, UNKNOWN, Intervals, groups, integers, union
 from rocnb.analysis.kinds import Call, call_kinds, codes
 from rocnb.analysis.links import NO_ROW, sums
-from rocnb.analysis.nesting import of_kind
+from rocnb.analysis.memo import once
+from rocnb.analysis.nesting import of_kind, range_tree
 from rocnb.tables import Tables
 
 _LEAST_GAP_NS = 100  # PyTorch's profiler puts 1 ns between kernels that ran back to back
@@ -22,6 +24,19 @@ _COMPILING = re.compile(r"dynamo_timed|compile_inner|entire_frame_compile|backen
 RUN = 16
 _TINY_KERNEL_NS = 25 * US
 _LAUNCH_GAP_NS = 250 * US
+
+
+@once
+def _ranges_by_process(tables: Tables) -> dict[int, np.ndarray]:
+    processes = integers(tables.table("ranges", ["process"])["process"])
+    every = np.arange(len(processes))
+    return {process: every[rows] for process, rows in groups(processes).items()}
+
+
+@once
+def _compiling_ranges(tables: Tables) -> np.ndarray:
+    names = tables.table("ranges", ["name"])["name"]
+    return np.array([*(bool(_COMPILING.search(name)) for name in names.cat.categories), False])[codes(names)]
 
 
 class Gaps:
@@ -37,12 +52,12 @@ class Gaps:
         self.time = Intervals(every.starts[real], every.ends[real])
         self.calls = feeding_calls(tables)[device]
 
-    def place(self, gap: int, last: int | None = None) -> dict[str, object]:
+    def place(self, gap: int, last: int | None = None) -> dict[str, Any]:
         """Points at one gap or at several, and at the launch that ended the first."""
         span = {"start_ns": self.time.starts[gap], "end_ns": self.time.ends[gap if last is None else last]}
         nexts = []
         for table, rows in (("dispatches", self.activity.dispatches), ("copies", self.activity.copies)):
-            starts = times_of(self.tables)[table][0][rows]
+            starts = times_of(self.tables, table)[0][rows]
             if (index := np.searchsorted(starts, self.time.ends[gap])) < len(rows):
                 nexts.append((starts[index], table, rows[index]))
         where = place(self.tables, *min(nexts)[1:]) if nexts else {}
@@ -56,6 +71,16 @@ class Gaps:
     def calls_of(self, *kinds: Call) -> np.ndarray:
         return self.calls[np.isin(call_kinds(self.tables)[self.calls], kinds)]
 
+    @cached_property
+    def processes(self) -> list[int]:
+        return processes_of(self.tables, self.activity)
+
+    @cached_property
+    def ranges(self) -> np.ndarray:
+        """The rows of those in the processes that use this GPU."""
+        none = np.empty(0, np.intp)
+        return np.concatenate([_ranges_by_process(self.tables).get(key, none) for key in self.processes])
+
     def _covered(self, time: Intervals) -> np.ndarray:
         if not time:
             return np.zeros(len(self.time), np.int64)
@@ -65,8 +90,8 @@ class Gaps:
     def users(self) -> np.ndarray:
         """What is left of each gap without the profiler's own doing: pauses, and hooks on operators."""
         left = self.time.lengths - self._covered(self.activity.paused)
-        if self.tables.meta.origin == "capture" and (hooked := ~of_kind(self.tables, "user")).any():
-            starts = integers(self.tables.table("ranges", ["start_ns"])["start_ns"])[hooked]
+        if self.tables.meta.origin == "capture" and len(self.ranges):
+            starts = range_tree(self.tables).starts[self.ranges[~of_kind(self.tables, "user")[self.ranges]]]
             left = np.maximum(left - sums(self.holding(starts), _HOOK_NS, len(left)), 0)
         return left
 
@@ -83,16 +108,18 @@ class Gaps:
         return costs
 
     def _loads(self) -> Intervals:
-        times = integers(self.tables.table("code_objects", ["time_ns"])["time_ns"])
+        loads = self.tables.table("code_objects", ["process", "time_ns"])
+        times = integers(loads["time_ns"])[np.isin(integers(loads["process"]), self.processes)]
         return union(times, times + 1)
 
     def _compiling(self) -> Intervals:
-        ranges = self.tables.table("ranges", ["name", "start_ns", "end_ns"])
-        named = [bool(_COMPILING.search(name)) for name in ranges["name"].cat.categories]
-        return union(*spans(ranges[np.array([*named, False])[codes(ranges["name"])]]))
+        rows = self.ranges[_compiling_ranges(self.tables)[self.ranges]]
+        if not len(rows):
+            return NOTHING
+        return union(range_tree(self.tables).starts[rows], range_tree(self.tables).ends[rows])
 
     def _slow_calls(self) -> Intervals:
-        starts, ends = times_of(self.tables)["calls"]
+        starts, ends = times_of(self.tables, "calls")
         launches, others = self.calls_of(Call.LAUNCH), self.calls_of(Call.OTHER, Call.ALLOCATION)
         launches = launches[ends[launches] - starts[launches] >= _SLOW_LAUNCH_NS]
         # A launch also blocks when the queue is full, but then the GPU is busy.
@@ -113,7 +140,7 @@ class Gaps:
 
         Without the wait, the host would have been ahead by at most the time for which it waited.
         """
-        starts, ends = times_of(self.tables)["calls"]
+        starts, ends = times_of(self.tables, "calls")
         rows = self.calls_of(Call.SYNC, Call.BLOCKING_COPY)
         rows = rows[np.argsort(starts[rows] - ends[rows], kind="stable")]
         gaps, longest = np.unique(self.holding(ends[rows]), return_index=True)

@@ -7,9 +7,9 @@ import numpy as np
 from rocnb.analysis.activity import idle_causes, times_of
 from rocnb.analysis.findings.finding import MS, REPEATED, US, Finding, costly_sites, name_of, place, site_keys
 from rocnb.analysis.findings.gaps import Gaps
-from rocnb.analysis.intervals import spans
 from rocnb.analysis.kinds import Call
 from rocnb.analysis.links import NO_ROW, launch_rows
+from rocnb.analysis.nesting import range_tree
 from rocnb.units import duration, percent, plural
 
 _LAUNCH_BOUND_SHARE, _STARVED_SHARE = 0.1, 0.15
@@ -24,11 +24,11 @@ def compilation(gaps: Gaps) -> Iterator[Finding]:
             "compilation",
             "Compilation or start-up is inside the measurement",
             costs.sum(),
-            f"The GPU stood idle for {duration(costs.sum())}, in {plural(np.count_nonzero(costs), 'gap')} "
+            f"The GPU stood idle for {duration(costs.sum())}, in {plural(len(costs[costs > 0]), 'gap')} "
             "where code was compiled or loaded or the runtime started.",
             "Run the code once before you measure it. If it compiles on every run, keep shapes and "
             "constant arguments the same from call to call.",
-            **gaps.place(costs.argmax()),
+            **gaps.place(int(costs.argmax())),
         )
 
 
@@ -75,7 +75,7 @@ def synchronisation(gaps: Gaps) -> Iterator[Finding]:
 def allocation(gaps: Gaps) -> Iterator[Finding]:
     if gaps.allocating.sum() < gaps.least_ns:
         return
-    starts, ends = times_of(gaps.tables)["calls"]
+    starts, ends = times_of(gaps.tables, "calls")
     rows = gaps.calls_of(Call.ALLOCATION)
     within = gaps.holding(ends[rows])
     counted = np.append(gaps.allocating > 0, False)[within]
@@ -117,7 +117,7 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
         "The GPU waits for host code" if causes else "The GPU is often idle",
         costs.sum(),
         f"It had nothing to run for {percent(costs.sum() / gaps.wall_ns)} of the time, in "
-        f"{plural(np.count_nonzero(costs), 'gap')}. The longest took {duration(gaps.time.lengths[worst])}"
+        f"{plural(len(costs[costs > 0]), 'gap')}. The longest took {duration(gaps.time.lengths[worst])}"
         + (f", while the host was in {busy_with}." if busy_with else "."),
         "Look at the host code that runs before this launch. Prepare the next input while the GPU works "
         "(DataLoader workers, prefetching), or move that step to the GPU."
@@ -130,10 +130,13 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
 
 def _range_over(gaps: Gaps, gap: int) -> str | None:
     """The shortest range that covers most of a gap."""
-    starts, ends = spans(gaps.tables.table("ranges", ["start_ns", "end_ns"]))
+    tree = range_tree(gaps.tables)
+    starts, ends = tree.starts[gaps.ranges], tree.ends[gaps.ranges]
     shared = np.minimum(ends, gaps.time.ends[gap]) - np.maximum(starts, gaps.time.starts[gap])
     rows = np.flatnonzero(2 * shared > gaps.time.lengths[gap])
-    return name_of(gaps.tables, "ranges", rows[(ends - starts)[rows].argmin()]) if len(rows) else None
+    if not len(rows):
+        return None
+    return name_of(gaps.tables, "ranges", gaps.ranges[rows[(ends - starts)[rows].argmin()]])
 
 
 RULES = (compilation, launch_bound, synchronisation, allocation, starved)

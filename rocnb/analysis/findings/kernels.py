@@ -74,7 +74,7 @@ class Heavy:
 def heavy_kernels(tables: Tables) -> list[Heavy]:
     dispatches = tables.table("dispatches", ["kernel", "device"])
     names, places = dispatches["kernel"].cat.categories, codes(dispatches["kernel"])
-    starts, ends = times_of(tables)["dispatches"]
+    starts, ends = times_of(tables, "dispatches")
     durations = np.maximum(ends - starts, 0)
     totals = sums(places, durations if durations.any() else 1, len(names))
     if not totals.any():
@@ -83,7 +83,7 @@ def heavy_kernels(tables: Tables) -> list[Heavy]:
     parallel = by_device.sum() / by_device.max() if durations.any() else 1
     return [
         Heavy(names[index], rows, durations[rows], totals[index] / totals.sum(), parallel)
-        for index in np.flatnonzero(totals >= LEAST_SHARE * totals.sum())
+        for index in np.flatnonzero(totals >= LEAST_SHARE * totals.sum()).tolist()
         if kernel_kind(names[index]) == Kernel.COMPUTE and not names[index].startswith("__amd_rocclr_")
         for rows in [np.flatnonzero(places == index)]
     ]
@@ -129,7 +129,7 @@ def autotuning(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
     loads = integers(tables.table("code_objects", ["time_ns"])["time_ns"])
     if not bounds or np.count_nonzero(loads >= bounds[0]) < _FEWEST_VARIANTS:
         return
-    starts, ends = (times[kernel.rows] for times in times_of(tables)["dispatches"])
+    starts, ends = (times[kernel.rows] for times in times_of(tables, "dispatches"))
     order = np.argsort(starts)
     builds = np.column_stack(
         [

@@ -25,16 +25,24 @@ _EXPOSED_SHARE = 0.1
 def _copies(gaps: Gaps, *directions: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows, sizes (-1 where unknown), and how long each ran with no kernel beside it."""
     copies, rows = gaps.tables.table("copies", ["direction", "bytes"]), gaps.activity.copies
-    rows = rows[copies["direction"].isin(directions).to_numpy()[rows]] if directions else rows
-    starts, ends = (times[rows] for times in times_of(gaps.tables)["copies"])
-    return rows, integers(copies["bytes"])[rows], ends - starts - gaps.activity.kernels.coverage(starts, ends)
+    rows = rows[copies["direction"].array[rows].isin(directions)] if directions else rows
+    starts, ends = (times[rows] for times in times_of(gaps.tables, "copies"))
+    return (
+        rows,
+        integers(copies["bytes"].iloc[rows]),
+        ends - starts - gaps.activity.kernels.coverage(starts, ends),
+    )
+
+
+def _copies_are_brief(gaps: Gaps) -> bool:
+    return gaps.activity.copying.total < gaps.least_ns
 
 
 def slow_copies(gaps: Gaps) -> Iterator[Finding]:
-    if gaps.tables.meta.emulated:
+    if gaps.tables.meta.emulated or _copies_are_brief(gaps):
         return
     rows, sizes, exposed = _copies(gaps, "host_to_device", "device_to_host")
-    starts, ends = (times[rows] for times in times_of(gaps.tables)["copies"])
+    starts, ends = (times[rows] for times in times_of(gaps.tables, "copies"))
     slow = (sizes >= _LARGE_BYTES) & (sizes < _SLOW_RATE * (ends - starts))
     costs = np.minimum(exposed, ends - starts - sizes // _BEST_RATE)[slow]
     if costs.sum() >= gaps.least_ns:
@@ -51,7 +59,8 @@ def slow_copies(gaps: Gaps) -> Iterator[Finding]:
 
 
 def small_copies(gaps: Gaps) -> Iterator[Finding]:
-    times, (rows, sizes, _) = times_of(gaps.tables), _copies(gaps)
+    times = {table: times_of(gaps.tables, table) for table in ("dispatches", "copies", "calls")}
+    rows, sizes, _ = _copies(gaps)
     brief = times["copies"][1][rows] - times["copies"][0][rows] < _SMALL_COPY_NS
     # The runtime makes small copies with a kernel of its own.
     blits = gaps.activity.dispatches[kernel_kinds(gaps.tables)[gaps.activity.dispatches] == Kernel.COPY]
@@ -80,6 +89,8 @@ def small_copies(gaps: Gaps) -> Iterator[Finding]:
 
 
 def repeated_copies(gaps: Gaps) -> Iterator[Finding]:
+    if _copies_are_brief(gaps):
+        return
     for direction, way in (("host_to_device", "to"), ("device_to_host", "from")):
         rows, sizes, exposed = _copies(gaps, direction)
         rows, exposed, sizes = (each[sizes >= _SMALL_BYTES] for each in (rows, exposed, sizes))
@@ -102,7 +113,7 @@ def exposed_communication(gaps: Gaps) -> Iterator[Finding]:
     exposed = activity.kernels.total - activity.compute.total
     if activity.compute and exposed >= max(_EXPOSED_SHARE * gaps.wall_ns, gaps.least_ns):
         rows = activity.dispatches[kernel_kinds(gaps.tables)[activity.dispatches] == Kernel.COMMUNICATION]
-        starts, ends = (times[rows] for times in times_of(gaps.tables)["dispatches"])
+        starts, ends = (times[rows] for times in times_of(gaps.tables, "dispatches"))
         worst = rows[(ends - starts - activity.compute.coverage(starts, ends)).argmax()]
         yield Finding(
             "exposed_communication",
