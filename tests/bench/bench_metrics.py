@@ -80,7 +80,7 @@ def written(folder, dispatches):
     shutil.copy(MODEL / "sysinfo.csv", folder)
     (folder / "profiling_config.yaml").write_text("format_rocprof_output: rocpd\n")
     model = pd.read_csv(MODEL / "pmc_perf.csv")
-    names = [name for name in model if name.startswith(("GRBM", "SQ_", "TCC_"))][:COUNTERS]
+    names = [name for name in model if name.startswith(("GRBM", "SQ_", "TCC_", "TCP_"))][:COUNTERS]
     random = np.random.default_rng(0)
     kernels = random.integers(200, size=dispatches)
     rows = np.repeat(np.arange(dispatches), COUNTERS // PASSES)

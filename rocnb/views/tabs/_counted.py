@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rocnb import units
 from rocnb.analysis.counts import Counts, Inputs, counts
 from rocnb.analysis.metrics import RAW, Measurement, Meter
 from rocnb.analysis.roofline import Roofline, rooflines
@@ -12,7 +13,6 @@ from rocnb.metrics.architectures import family, is_checked
 from rocnb.metrics.catalog import CUSTOM, Metric
 from rocnb.metrics.formulas import Formula, is_counter, names, parse
 from rocnb.tables import Tables
-from rocnb.views import units
 from rocnb.views.names import kernel_labels
 from rocnb.views.roofline import figure
 from rocnb.views.tabs._hierarchy import HIERARCHY
