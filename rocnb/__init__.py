@@ -7,16 +7,45 @@ from rocnb.errors import Error, Notice
 from rocnb.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from rocnb import roctx
+    from rocnb.api.capturing import capture, counters, last, recover
     from rocnb.api.comparing import compare
     from rocnb.api.loading import load, merge
     from rocnb.api.summarizing import summarize
+    from rocnb.magics import load_ipython_extension
+    from rocnb.metrics.catalog import add_metric
     from rocnb.profile import Profile
+    from rocnb.recording.attachment import setup
 
-__all__ = ["Error", "Notice", "Profile", "__version__", "compare", "load", "merge", "summarize"]
+__all__ = [
+    "Error",
+    "Notice",
+    "Profile",
+    "__version__",
+    "add_metric",
+    "capture",
+    "compare",
+    "counters",
+    "last",
+    "load",
+    "load_ipython_extension",
+    "merge",
+    "recover",
+    "roctx",
+    "setup",
+    "summarize",
+]
 
 # Imported on first use, so that `import rocnb` loads neither pandas nor Bokeh.
 _HOMES = {
     "Profile": "profile",
+    "add_metric": "metrics.catalog",
+    "capture": "api.capturing",
+    "counters": "api.capturing",
+    "last": "api.capturing",
+    "recover": "api.capturing",
+    "setup": "recording.attachment",
+    "load_ipython_extension": "magics",
     "compare": "api.comparing",
     "load": "api.loading",
     "merge": "api.loading",
@@ -25,6 +54,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "roctx":
+        return import_module("rocnb.roctx")
     if name not in _HOMES:
         raise AttributeError(f"module 'rocnb' has no attribute {name!r}")
     return getattr(import_module(f"rocnb.{_HOMES[name]}"), name)

@@ -56,6 +56,9 @@ class Profile:
             raise Error("This capture is still running. Use its profile after the `with` block.")
         return self._tables
 
+    def _complete(self, tables: Tables) -> None:
+        self._tables = tables
+
     @property
     def meta(self) -> Meta:
         return self.tables.meta

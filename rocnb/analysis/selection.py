@@ -47,6 +47,8 @@ def select(
     kept["counters"] = kept["counters"][_among(kept["counters"], kept["dispatches"], "dispatch_id")]
     if range is not None:
         kept["samples"] = kept["samples"][_among(kept["samples"], kept["dispatches"], "dispatch_id")]
+    if kernel is not None or range is not None:
+        meta = replace(meta, details={**meta.details, "filtered": True})
     return tables.replace(meta, (), **kept)
 
 

@@ -1,0 +1,181 @@
+/* Becoming a tool of the SDK.
+ *
+ * rocprofiler-register hands each runtime's function table to the first `rocprofiler_set_api_table` that
+ * it can see. By being that function, the tool decides which copy of the SDK is loaded and when: the one
+ * that belongs to the runtime in use, and not before every framework has had its chance to join. */
+#include "internal.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+
+typedef int set_table_function(const char *, uint64_t, uint64_t, void **, uint64_t);
+
+typedef struct {
+    size_t size;
+    int (*initialize)(void *, void *);
+    void (*finalize)(void *);
+    void *data;
+} configure_result;
+
+enum { OLDEST_SDK = 600, FIRST_UNKNOWN_SDK = 20000, FIRST_HIP_OF_SDK_1 = 70000 };
+
+atomic_bool others_may_listen = true;
+
+static pthread_mutex_t status_lock = PTHREAD_MUTEX_INITIALIZER;
+static rocnb_status status;
+static char fallback_path[PATH_MAX];
+static _Atomic(void *) library;
+static atomic_bool usable;
+static bool first_tool;
+static sdk_id tracing_context, last_context;
+
+#define CHANGE_STATUS(change) (pthread_mutex_lock(&status_lock), change, pthread_mutex_unlock(&status_lock))
+
+void status_fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    CHANGE_STATUS(status.failure[0] ? 0 : vsnprintf(status.failure, sizeof status.failure, format, arguments));
+    va_end(arguments);
+}
+
+void rocnb_read_status(rocnb_status *copy) { CHANGE_STATUS(*copy = status); }
+
+void status_sampling_configured(void) { CHANGE_STATUS(status.sampling_configured = true); }
+
+bool attach_usable(void) { return usable; }
+
+void attach_trace(bool on) {
+    if (!usable) return;
+    if (on) SDK_CALL(start_context, tracing_context);
+    else sdk.stop_context(tracing_context);
+}
+
+void attach_after_fork(void) {
+    status_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (!status.hsa_seen) return;
+    usable = false;
+    status = (rocnb_status){0}; /* the parent's GPU cannot be used from here, so there is nothing to miss */
+}
+
+static void on_table(int table, uint64_t version, uint64_t instance, void **tables, uint64_t count, void *data) {
+    (void)version, (void)instance, (void)tables, (void)count, (void)data;
+    /* Tables come once every tool is set up. Contexts are numbered in order across tools, so a later
+     * tool's first one follows our last. From 1.4 a tool can join at any time. */
+    int ignored;
+    others_may_listen = !usable || !first_tool || sdk.version >= SDK_1_4 ||
+                        sdk.context_is_valid(last_context + 1, &ignored) != SDK_NO_SUCH_CONTEXT;
+    if (table == SDK_RCCL_TABLE) CHANGE_STATUS(status.rccl_seen = true);
+    if (table != SDK_HSA_TABLE) return;
+    CHANGE_STATUS(status.hsa_seen = true);
+    environment_restore(false);
+    environment_admit_older_tools();
+    standalone_hsa_started();
+    capture_sdk_ready();
+}
+
+static int initialize(void *finalize, void *data) {
+    (void)finalize, (void)data;
+    sdk_id lasting = 0, counting = 0, sampling = 0;
+    bool ready = gpus_discover() && SDK_CALL(create_context, &lasting) &&
+                 SDK_CALL(create_context, &tracing_context) && SDK_CALL(create_context, &counting) &&
+                 SDK_CALL(create_context, &sampling) && code_objects_configure(lasting) &&
+                 markers_configure(tracing_context, lasting) && calls_configure(tracing_context) &&
+                 gpu_work_configure(tracing_context) && SDK_CALL(start_context, lasting);
+    if (ready) {
+        /* The SDK's lighter queue path cannot count kernels, and has stalled on a start after idling. */
+        environment_borrow("ROCPROFILER_QUEUE_INTERPOSITION", "0");
+        counting_prepare(counting);
+        sampling_prepare(sampling);
+        CHANGE_STATUS(status.configured = true);
+        usable = true;
+    }
+    last_context = sampling;
+    others_may_listen = true;
+    capture_sdk_ready();
+    return ready ? 0 : -1;
+}
+
+static void finalize(void *data) {
+    (void)data;
+    usable = false;
+}
+
+EXPORT configure_result *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority, void *client) {
+    static configure_result result = {sizeof result, initialize, finalize, NULL};
+    (void)text, (void)client;
+    Dl_info caller;
+    void *calling = dladdr(__builtin_return_address(0), &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!calling) return status_fail("the rocprofiler-sdk that called the tool could not be identified"), NULL;
+    if (sdk.version) {
+        status_fail("two copies of rocprofiler-sdk are loaded: %s and %s", status.sdk_path, caller.dli_fname);
+        return NULL;
+    }
+    library = calling;
+    first_tool = priority == 0;
+    CHANGE_STATUS((status.sdk_version = version, snprintf(status.sdk_path, sizeof status.sdk_path, "%s", caller.dli_fname)));
+    const char *lacking;
+    if (version < OLDEST_SDK || version >= FIRST_UNKNOWN_SDK)
+        status_fail("rocprofiler-sdk %u.%u is not supported; rocnb needs 0.6 (ROCm 6.4) or any 1.x",
+                    version / 10000, version / 100 % 100);
+    else if ((lacking = sdk_bind(calling, version))) status_fail("%s lacks %s", caller.dli_fname, lacking);
+    else if (SDK_CALL(at_intercept_table_registration, on_table, SDK_HSA_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE, NULL))
+        return &result;
+    others_may_listen = true;
+    capture_sdk_ready();
+    return NULL;
+}
+
+void rocnb_arm(const char *sdk_path) {
+    snprintf(fallback_path, sizeof fallback_path, "%s", sdk_path);
+    /* Until the SDK wakes nobody listens, and a roctx call would wake it early. */
+    if (!library) others_may_listen = false;
+}
+
+static void *load_sdk(uint64_t hip_version) {
+    if (library) return library;
+    environment_borrow("ROCPROFILER_LOG_LEVEL", "error");
+    environment_borrow("ROCPROFILER_SET_ROCPROFILER_REGISTER_LIBRARY", "0");
+    bool is_fallback;
+    void *loaded = library_open_sdk(fallback_path, &is_fallback);
+    int (*get_version)(uint32_t *, uint32_t *, uint32_t *) = loaded ? dlsym(loaded, "rocprofiler_get_version") : NULL;
+    uint32_t major, minor, patch;
+    if (is_fallback && hip_version && get_version && get_version(&major, &minor, &patch) == SDK_OK &&
+        (major >= 1) != (hip_version >= FIRST_HIP_OF_SDK_1)) {
+        status_fail("this process runs HIP %u.%u, but the only rocprofiler-sdk found, %s, is of another ROCm release",
+                    (unsigned)(hip_version / 10000), (unsigned)(hip_version / 100 % 100), fallback_path);
+        fallback_path[0] = 0;
+        loaded = NULL;
+    }
+    if (!loaded) {
+        environment_restore(true);
+        capture_sdk_ready();
+    }
+    return library = loaded;
+}
+
+EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t instance, void **tables, uint64_t count) {
+    bool loading = !strcmp(name, "hip_compiler");
+    markers_hook_legacy(loading ? WHILE_LOADING : WHILE_RUNNING);
+    /* This table comes whenever a library of kernels is loaded: in the middle of `import torch`, for one,
+     * before the library that holds torch.profiler. */
+    if (!library && loading) return 0;
+    if (standalone_due) standalone_begin();
+    void *loaded = load_sdk(strcmp(name, "hip") ? 0 : version);
+    set_table_function *set_table = loaded ? dlsym(loaded, "rocprofiler_set_api_table") : NULL;
+    bool hsa = !strcmp(name, "hsa");
+    /* Told that a tool took its table, HSA would not look for the older kind of tool. */
+    int result = set_table ? set_table(name, version, instance, tables, count) : hsa;
+    if (hsa) environment_restore(false);
+    return result;
+}
+
+int rocnb_force(void) {
+    void *loaded = load_sdk(0);
+    int (*force)(void *) = loaded ? dlsym(loaded, "rocprofiler_force_configure") : NULL;
+    int result = force ? force(rocprofiler_configure) : -1;
+    if (!usable) {
+        others_may_listen = true;
+        environment_restore(true);
+    }
+    return result;
+}

@@ -1,0 +1,113 @@
+/* HIP and RCCL calls, and the stream that the current call names. */
+#include "internal.h"
+
+enum { MAX_OPERATIONS = 2048, STREAM_SET = 3, HIP_LEGACY_STREAM = 1 };
+
+typedef struct {
+    uint64_t size;
+    uint8_t arguments[88];
+    int32_t result;
+    uint8_t wider_results[20];
+} sdk_hip_call;
+
+typedef struct {
+    uint64_t size, number;
+} sdk_stream;
+
+typedef struct {
+    label name;
+    int stream_offset; /* among the arguments; 0 if there is none, -1 if it is not known */
+    bool trivial;
+} operation;
+
+static operation hip_operations[MAX_OPERATIONS], rccl_operations[MAX_OPERATIONS];
+
+/* Before SDK 1.1 the stream service can throw or hang, so the stream is read from the arguments. */
+static int stream_offset(const char *name) {
+    static const struct {
+        const char *name;
+        int offset;
+    } known[] = {
+        {"hipLaunchKernel", 48},       {"hipExtLaunchKernel", 48},       {"hipLaunchCooperativeKernel", 48},
+        {"hipModuleLaunchKernel", 40}, {"hipExtModuleLaunchKernel", 40}, {"hipModuleLaunchCooperativeKernel", 40},
+        {"hipGraphLaunch", 8},         {"hipMemcpyAsync", 32},           {"hipMemcpyWithStream", 32},
+        {"hipMemsetAsync", 24},        {"hipMemcpy", 0},                 {"hipMemset", 0},
+        {"hipMemcpyHtoD", 0},          {"hipMemcpyDtoH", 0},             {"hipMemcpyDtoD", 0},
+    };
+    for (size_t i = 0; i < LENGTH(known); i++)
+        if (!strcmp(name, known[i].name)) return known[i].offset;
+    return -1;
+}
+
+/* Frameworks make these several times for each launch, and they neither launch nor wait. */
+static bool is_trivial(const char *name) {
+    return !strncmp(name, "hipGet", 6) || !strcmp(name, "hipSetDevice") || !strcmp(name, "hipPeekAtLastError") ||
+           !strcmp(name, "hipStreamIsCapturing") || !strncmp(name, "hipStreamGet", 12);
+}
+
+static void name_operations(int kind, operation *operations) {
+    for (int32_t id = 0; id < MAX_OPERATIONS; id++) {
+        const char *name = NULL;
+        if (sdk.query_callback_tracing_kind_operation_name(kind, id, &name, NULL) == SDK_OK && name)
+            operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name)};
+    }
+}
+
+static void read_stream(thread *self, const operation *called, const sdk_hip_call *call) {
+    self->stream = 0;
+    if (called->stream_offset > 0) memcpy(&self->stream, call->arguments + called->stream_offset, sizeof self->stream);
+    if (self->stream == HIP_LEGACY_STREAM) self->stream = 0;
+    self->stream_form = called->stream_offset < 0 ? ROCNB_STREAM_UNKNOWN : ROCNB_STREAM_ADDRESS;
+}
+
+static void enter_call(const sdk_record *record, uint64_t *note) {
+    bool rccl = record->kind == SDK_RCCL_API;
+    const operation *called = &(rccl ? rccl_operations : hip_operations)[(uint32_t)record->operation % MAX_OPERATIONS];
+    *note = 0;
+    thread *self = capture_enter();
+    if (!self) return;
+    rocnb_event *event = spool_event(self, 1, called->name.text ? &called->name : NULL);
+    if (event) {
+        if (!rccl && sdk.version < SDK_1_1) read_stream(self, called, record->payload);
+        event->flags = rccl ? ROCNB_RCCL : 0;
+        event->correlation = record->correlation;
+        origin_fill(self, event, !called->trivial);
+        self->call = *note = spool_ticket(self, event);
+        event->start_ns = now_ns();
+        spool_commit(event, ROCNB_CALL);
+    }
+    spool_leave(self);
+}
+
+static void on_call(const sdk_record *record, uint64_t *note) {
+    if (record->phase == SDK_ENTER) return enter_call(record, note);
+    int64_t end_ns = now_ns();
+    thread *self = *note ? spool_enter() : NULL;
+    if (!self) return;
+    rocnb_event *event = spool_redeem(self, *note);
+    if (event) {
+        const sdk_hip_call *call = record->payload;
+        if (record->kind == SDK_HIP_API && call->size == sizeof *call && call->result) event->flags |= ROCNB_FAILED;
+        event->end_ns = end_ns;
+    }
+    spool_leave(self);
+}
+
+static void on_stream(const sdk_record *record, uint64_t *note) {
+    thread *self = this_thread();
+    if (!self) return;
+    if (record->phase == SDK_ENTER) {
+        *note = self->stream;
+        self->stream = ((const sdk_stream *)record->payload)->number;
+    } else {
+        self->stream = *note;
+    }
+}
+
+bool calls_configure(sdk_id context) {
+    static const int32_t set[] = {STREAM_SET};
+    name_operations(SDK_HIP_API, hip_operations);
+    name_operations(SDK_RCCL_API, rccl_operations);
+    return sdk_trace(context, SDK_HIP_API, NULL, 0, on_call) && sdk_trace(context, SDK_RCCL_API, NULL, 0, on_call) &&
+           (sdk.version < SDK_1_1 || sdk_trace(context, SDK_HIP_STREAM, set, LENGTH(set), on_stream));
+}

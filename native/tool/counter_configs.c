@@ -1,0 +1,106 @@
+/* Which counters a GPU has, and the SDK's configurations of them, which are made once and never freed. */
+#include "internal.h"
+
+enum { COUNTER_INFO_VERSION_0 = 1, NO_SUCH_COUNTER = 8, NOT_IMPLEMENTED = 17, OUT_OF_RESOURCES = 29 };
+
+typedef struct {
+    sdk_counter_info *counters;
+    size_t count;
+} catalogue;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static catalogue catalogues[ROCNB_MAX_GPUS];
+static counter_config *configs;
+
+static int take_counters(sdk_id agent, sdk_id *ids, size_t count, void *argument) {
+    (void)agent;
+    catalogue *list = argument;
+    sdk_counter_info *counters = realloc(list->counters, (list->count + count + 1) * sizeof *counters);
+    if (!counters) return OUT_OF_RESOURCES;
+    list->counters = counters;
+    for (size_t i = 0; i < count; i++) {
+        sdk_counter_info *info = &counters[list->count];
+        if (sdk.query_counter_info(ids[i], COUNTER_INFO_VERSION_0, info) != SDK_OK) continue;
+        info->id = ids[i];
+        list->count++;
+    }
+    return SDK_OK;
+}
+
+static const catalogue *catalogue_of(int gpu) {
+    if (!catalogues[gpu].count) sdk.iterate_agent_supported_counters(gpu_agent(gpu), take_counters, &catalogues[gpu]);
+    return &catalogues[gpu];
+}
+
+static const sdk_counter_info *find_counter(int gpu, const char *name, size_t length) {
+    const catalogue *list = catalogue_of(gpu);
+    for (size_t i = 0; i < list->count; i++)
+        if (!strncmp(list->counters[i].name, name, length) && !list->counters[i].name[length]) return &list->counters[i];
+    return NULL;
+}
+
+int rocnb_counter_count(int gpu) {
+    pthread_mutex_lock(&lock);
+    int count = (int)catalogue_of(gpu)->count;
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+void rocnb_describe_counter(int gpu, int index, rocnb_counter_info *info) {
+    pthread_mutex_lock(&lock);
+    const sdk_counter_info *known = &catalogue_of(gpu)->counters[index];
+    *info = (rocnb_counter_info){known->name, known->description, known->block, known->expression};
+    pthread_mutex_unlock(&lock);
+}
+
+int rocnb_define_counter(int gpu, const char *name, const char *expression) {
+    if (!sdk.create_counter) return NOT_IMPLEMENTED;
+    pthread_mutex_lock(&lock);
+    sdk_id id = 0;
+    int status = find_counter(gpu, name, strlen(name))
+                     ? SDK_OK
+                     : sdk.create_counter(name, strlen(name), expression, strlen(expression), "", 0, gpu_agent(gpu), &id);
+    /* A definition belongs to an architecture, so every GPU's list is out of date. */
+    for (size_t i = 0; id && i < LENGTH(catalogues); i++) catalogues[i].count = 0;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+const char *counter_name(sdk_id counter) {
+    sdk_counter_info info;
+    return sdk.query_counter_info(counter, COUNTER_INFO_VERSION_0, &info) == SDK_OK ? info.name : NULL;
+}
+
+static int create_config(counter_config *config) {
+    sdk_id ids[512];
+    size_t count = 0;
+    for (const char *name = config->names; *name; name += *name == ',') {
+        size_t length = strcspn(name, ",");
+        const sdk_counter_info *counter = find_counter(config->gpu, name, length);
+        if (!counter) return NO_SUCH_COUNTER;
+        if (count == LENGTH(ids)) return OUT_OF_RESOURCES;
+        ids[count++] = counter->id;
+        name += length;
+    }
+    return sdk.create_counter_config(gpu_agent(config->gpu), ids, count, &config->id);
+}
+
+const counter_config *counter_config_for(int gpu, const char *names) {
+    pthread_mutex_lock(&lock);
+    counter_config *config = configs;
+    while (config && (config->gpu != gpu || strcmp(config->names, names))) config = config->next;
+    if (!config && (config = calloc(1, sizeof *config + strlen(names) + 1))) {
+        config->gpu = gpu;
+        strcpy(config->names, names);
+        config->status = create_config(config);
+        config->next = configs;
+        configs = config;
+    }
+    pthread_mutex_unlock(&lock);
+    return config;
+}
+
+int rocnb_counters_fit(int gpu, const char *names) {
+    const counter_config *config = counter_config_for(gpu, names);
+    return config && config->status == SDK_OK;
+}

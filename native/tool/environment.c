@@ -1,0 +1,46 @@
+/* The SDK is steered by environment variables and sets some itself. None may reach a child process. */
+#include "internal.h"
+
+static const char *const set_by_sdk[] = {
+    "HSA_TOOLS_ROCPROFILER_V1_TOOLS", /* first, since HSA reads it after its table has gone to the SDK */
+    "ROCPROFILER_REGISTER_LIBRARY",
+    "ROCPROFILER_REGISTER_FORCE_LOAD",
+    "GLOG_minloglevel",
+    "GLOG_logtostderr",
+    "GLOG_alsologtostderr",
+    "GLOG_stderrthreshold",
+    "GLOG_v",
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool was_unset[LENGTH(set_by_sdk)];
+static const char *borrowed[8];
+static size_t borrowed_count;
+
+__attribute__((constructor)) static void remember(void) {
+    for (size_t i = 0; i < LENGTH(set_by_sdk); i++) was_unset[i] = !getenv(set_by_sdk[i]);
+}
+
+void environment_borrow(const char *name, const char *value) {
+    pthread_mutex_lock(&lock);
+    if (!getenv(name) && borrowed_count < LENGTH(borrowed) && !setenv(name, value, 0))
+        borrowed[borrowed_count++] = name;
+    pthread_mutex_unlock(&lock);
+}
+
+/* The SDK tells HSA to leave out roctracer, on which torch.profiler stands before PyTorch 2.12. */
+void environment_admit_older_tools(void) {
+    char path[PATH_MAX];
+    if (was_unset[0] && (library_mapped("libroctracer64.so", path) || getenv("HSA_TOOLS_LIB"))) setenv(set_by_sdk[0], "1", 1);
+}
+
+void environment_restore(bool hsa_has_started) {
+    static atomic_bool finished;
+    if (finished) return;
+    pthread_mutex_lock(&lock);
+    while (borrowed_count) unsetenv(borrowed[--borrowed_count]);
+    for (size_t i = hsa_has_started ? 0 : 1; i < LENGTH(set_by_sdk); i++)
+        if (was_unset[i]) unsetenv(set_by_sdk[i]);
+    finished = hsa_has_started && attach_usable();
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,191 @@
+/* What the tool library's files share. Nothing here may run Python code or wait for the GIL. */
+#pragma once
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "ranges.h"
+#include "sdk.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+#pragma GCC visibility push(default)
+#include "../../rocnb/recording/tool.h"
+#pragma GCC visibility pop
+
+static inline int64_t clock_ns(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static inline int64_t now_ns(void) { return clock_ns(CLOCK_BOOTTIME); /* the SDK's clock */ }
+
+static inline label label_from(const char *text) { return text ? label_of(text, strlen(text)) : label_of("", 0); }
+
+/* threads.c */
+
+typedef struct {
+    const void *owner;
+    ticket recorded;
+    bool borrowed, forwarded;
+} open_range;
+
+typedef struct thread {
+    atomic_flag busy; /* held while it touches the spool, so that closing can wait for it */
+    uint32_t id;
+    uint32_t capture; /* the one to which the next four fields belong */
+    uint32_t next_slot, end_slot, chunk_slots;
+    uint64_t stored_texts[256];
+    open_range *ranges;
+    size_t range_count, range_capacity;
+    bool forwarding; /* inside a roctx call of our own, which is already recorded */
+    ticket call;     /* its latest runtime call */
+    uint8_t stream_form;
+    uint64_t stream;
+    char *name;
+    struct thread *next;
+} thread;
+
+thread *this_thread(void);
+void thread_lock(thread *self);
+void thread_unlock(thread *self);
+void threads_each(void (*visit)(thread *other, void *argument), void *argument);
+/* Returns once every thread has left what it was writing. */
+void threads_wait(void);
+void threads_after_fork(void);
+
+/* spool.c */
+
+extern _Atomic uint32_t spool_capture; /* 0 when no spool is open */
+
+int spool_open(const char *folder, uint64_t limit_bytes);
+void spool_close(void);
+void spool_after_fork(void);
+/* Everything below that takes a thread needs it to have come from here. NULL if no spool is open. */
+thread *spool_enter(void);
+void spool_leave(thread *self);
+rocnb_header *spool_header(thread *self);
+const char *spool_path(thread *self);
+void *spool_reserve(thread *self, uint32_t slots);
+uint64_t spool_text(thread *self, const label *text);
+ticket spool_ticket(thread *self, const void *record);
+void *spool_redeem(thread *self, ticket recorded);
+void spool_fact(thread *self, int topic, uint64_t subject, const char *name, uint64_t value);
+void spool_text_fact(thread *self, int topic, uint64_t subject, const char *name, const char *value);
+rocnb_event *spool_event(thread *self, uint32_t slots, const label *name);
+
+static inline void spool_commit(void *record, uint8_t kind) {
+    __atomic_store_n((uint8_t *)record, kind, __ATOMIC_RELEASE);
+}
+
+/* capture.c */
+
+extern atomic_bool capture_taking; /* open, not stopped and not paused */
+
+/* `spool_enter`, but NULL also when new events are not being taken. */
+thread *capture_enter(void);
+int capture_open(const char *folder, uint64_t limit_bytes);
+void capture_set_paused(bool paused);
+void capture_expect(int gpu, int change);
+void capture_sdk_ready(void);
+void capture_after_fork(void);
+
+/* standalone.c */
+
+extern atomic_bool standalone_due; /* this process is to open a spool at its first event */
+
+void standalone_begin(void);
+void standalone_hsa_started(void);
+
+/* attach.c */
+
+extern atomic_bool others_may_listen; /* a tool besides rocnb could want our roctx calls */
+
+void status_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void attach_after_fork(void);
+bool attach_usable(void);
+void attach_trace(bool on);
+void status_sampling_configured(void);
+
+/* libraries.c */
+
+bool library_mapped(const char *file_prefix, char path[PATH_MAX]);
+void *library_open_sdk(const char *fallback, bool *is_fallback);
+
+/* environment.c */
+
+void environment_borrow(const char *name, const char *value);
+void environment_admit_older_tools(void);
+void environment_restore(bool hsa_has_started);
+
+/* gpus.c */
+
+bool gpus_discover(void);
+int gpu_of_agent(sdk_id agent);
+sdk_id gpu_agent(int gpu);
+rocnb_gpu *gpu_at(int gpu);
+void gpus_describe(thread *self);
+
+/* code_objects.c */
+
+bool code_objects_configure(sdk_id context);
+void code_objects_keep_bytes(void);
+void kernel_describe(thread *self, sdk_id kernel);
+void code_object_save(thread *self, sdk_id code_object);
+const char *kernel_name(sdk_id kernel);
+
+/* origin.c */
+
+void origin_set_hooks(const python_hooks *hooks);
+void origin_answer(void);
+void origin_capture_opened(uint32_t profiled_thread);
+void origin_range_changed(thread *self);
+void origin_fill(thread *self, rocnb_event *event, bool with_line);
+
+/* calls.c, gpu_work.c, markers.c */
+
+bool calls_configure(sdk_id context);
+bool gpu_work_configure(sdk_id context);
+bool markers_configure(sdk_id context, sdk_id lasting_context);
+enum legacy_moment { AT_CAPTURE_START, WHILE_LOADING, WHILE_RUNNING };
+void markers_hook_legacy(enum legacy_moment moment);
+bool markers_legacy_missed(void);
+
+/* ranges.c */
+
+void range_enter(thread *self, open_range range);
+void range_push(thread *self, const label *name, const void *owner, bool forwarded);
+bool range_pop(thread *self, const void *owner, bool *forwarded);
+ticket range_start(const label *name, uint64_t token);
+void range_stop(uint64_t token);
+void range_mark(const label *name);
+void range_name_thread(const char *name);
+uint32_t range_innermost(const thread *self);
+void ranges_describe_threads(void);
+
+/* counting.c, counter_configs.c, sampling.c */
+
+typedef struct counter_config {
+    int gpu;
+    sdk_id id;
+    int status;
+    struct counter_config *next;
+    char names[]; /* separated by commas */
+} counter_config;
+
+const counter_config *counter_config_for(int gpu, const char *names);
+const char *counter_name(sdk_id counter);
+void counting_prepare(sdk_id context);
+void sampling_prepare(sdk_id context);
+const char *sampling_start(bool restarted);

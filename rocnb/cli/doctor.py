@@ -1,0 +1,23 @@
+"""`rocnb doctor`. The exit status is 1 if GPU work cannot be captured."""
+
+import argparse
+import json
+
+from rocnb.recording import doctor
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the checks as JSON")
+    parser.add_argument(
+        "--timeout", type=float, default=doctor.SELF_TEST_SECONDS, metavar="SECONDS", help="for the self-test"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    checks = doctor.examine(seconds=arguments.timeout)
+    print(
+        json.dumps([check._asdict() for check in checks], indent=2)
+        if arguments.json
+        else doctor.written(checks)
+    )
+    return int(any(check.verdict == "bad" for check in checks))

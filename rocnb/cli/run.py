@@ -1,0 +1,125 @@
+"""`rocnb run`: profile a program in any language. Its output and exit status are its own."""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rocnb.errors import Error
+from rocnb.recording import commands, options
+from rocnb.recording.jobs import job_position
+
+if TYPE_CHECKING:
+    from rocnb.tables import Tables
+
+_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "rocnb run [options] -- COMMAND ..."
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="write a profile for each process here"
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print notices, but no summary")
+    options.add_arguments(parser)
+    parser.add_argument(
+        "--pc-sampling-interval", type=_positive, metavar="N", help="cycles, or else microseconds"
+    )
+    parser.add_argument(
+        "--spool-limit", type=_positive, default=options.SPOOL_LIMIT, metavar="BYTES", help="for each process"
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[arguments.command[:1] == ["--"] :]
+    chosen, folder = options.Options.from_arguments(arguments), arguments.output
+    rank = job_position(os.environ)[0]
+    if folder:
+        _prepare(folder, rank)
+    settings = commands.Settings(arguments.spool_limit, arguments.pc_sampling_interval, folder)
+    outcome = commands.record(command, chosen, settings, _launch)
+
+    from rocnb.merging import merge
+    from rocnb.profile import Profile
+
+    whole = Profile(merge(outcome.processes))
+    written = (
+        [Profile(part).save(folder / name) for name, part in _named(outcome.processes)] if folder else []
+    )
+    if chosen.save or not (folder or chosen.html):
+        written.append(whole.save(chosen.save or f"{Path(command[0]).name}-{os.getpid()}.rocnb"))
+    if chosen.html:
+        written.append(whole.to_html(chosen.html))
+    outcome.remove_spools()
+    report = (
+        [f"rocnb: {notice}" for notice in whole.notices]
+        if arguments.quiet or rank is not None
+        else [repr(whole)]
+    )
+    if not arguments.quiet:
+        report.append(f"rocnb: wrote {', '.join(map(str, written))}")
+    sys.stderr.write("".join(f"{line}\n" for line in report))
+    return outcome.status
+
+
+def _positive(text: str) -> int:
+    if not 0 < int(text) < 1 << 63:
+        raise ValueError(text)
+    return int(text)
+
+
+def _prepare(folder: Path, rank: int | None) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    # Another rank of this job may have finished already.
+    if earlier := next(folder.glob("*.rocnb" if rank is None else f"rank-{rank}.rocnb"), None):
+        raise Error(
+            f"{earlier} is from an earlier run, and would be mixed with this one. Choose another folder."
+        )
+
+
+def _named(processes: "Sequence[Tables]") -> Iterator[tuple[str, "Tables"]]:
+    """A rank's helpers inherit its number. It stays with the process that did most on the GPU."""
+    taken = set()
+    for part in sorted(processes, key=lambda part: (-part.rows("dispatches"), -part.rows("calls"))):
+        if not part.rows("processes"):
+            rank = job_position(os.environ)[0]
+            yield f"{f'process-{os.getpid()}' if rank is None else f'rank-{rank}'}.rocnb", part
+            continue
+        process = part.processes.iloc[0].dropna()
+        if "rank" in process and process["rank"] not in taken:
+            taken.add(process["rank"])
+            yield f"rank-{process['rank']}.rocnb", part
+        else:
+            name = f"{process.get('host', 'process')}-{process['pid']}.rocnb"
+            yield name, part.replace(processes=part.processes.drop(columns=["rank", "world_size"]))
+
+
+def _launch(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[Any]":
+    # Launchers such as MPICH's talk to their ranks through inherited descriptors.
+    process = subprocess.Popen(command, env=environment, close_fds=False)
+
+    def pass_on(number: int, frame: object) -> None:
+        if number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
+            process.send_signal(number)
+
+    # They stay in place while the profile is written, so that a job's time limit does not cut that short.
+    for number in _PASSED_ON:
+        signal.signal(number, pass_on)
+    process.wait()
+    return process
+
+
+def _in_foreground() -> bool:
+    """If so, the terminal has sent its signal to the command too."""
+    try:
+        return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,27 @@
+"""`%load_ext rocnb`. Loading imports neither pandas nor Bokeh; the first capture does."""
+
+from contextlib import suppress
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from rocnb.errors import Error
+from rocnb.magics.commands import RocnbMagics, await_in_cell
+from rocnb.recording import attachment, rocm
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    attachment.setup()
+    shell.register_magics(RocnbMagics)
+    if await_in_cell not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.append(await_in_cell)
+    if rocm.TOOL_LIBRARY.exists():
+        _mention_recovery()
+
+
+def _mention_recovery() -> None:
+    from rocnb.recording import folders
+
+    with suppress(Error, OSError):
+        if count := len(folders.abandoned()):
+            captures = "A capture" if count == 1 else f"{count} captures"
+            print(f"rocnb: {captures} died before finishing. `rocnb.recover()` gives what was recorded.")

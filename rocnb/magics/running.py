@@ -1,0 +1,51 @@
+"""Running a cell's code as the shell would have: same namespace, line numbers, last value and `await`."""
+
+import ast
+import inspect
+import linecache
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from rocnb.recording.cells import Cell
+
+
+class CellCode:
+    def __init__(
+        self, shell: InteractiveShell, heading: str, body: str, scope: dict[str, Any] | None = None
+    ) -> None:
+        """`heading` is the line that was typed above the body, if any."""
+        self._globals = shell.user_global_ns
+        self._locals = shell.user_ns if scope is None else scope
+        # IPython drops blank lines at the top, which would shift the numbers of all the others.
+        skipped = heading.count("\n") + body[: len(body) - len(body.lstrip())].count("\n")
+        source = "\n" * skipped + shell.transform_cell(body)
+        typed = heading + body
+        file = shell.compile.cache(source, shell.displayhook.prompt_count, raw_code=typed)
+        shown = heading + source[1:] if heading else source
+        linecache.cache[file] = (len(shown), None, shown.splitlines(keepends=True), file)
+        self.cell = Cell(file, text=typed)
+        tree = shell.transform_ast(shell.compile.ast_parse(source, file))
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
+            self._parts = [shell.compile(tree, file, "exec")]
+            if last:
+                self._parts.append(shell.compile(ast.Expression(last.value), file, "eval"))
+        self.awaits = any(part.co_flags & inspect.CO_COROUTINE for part in self._parts)
+
+    def run_now(self) -> Any:
+        """Gives the value of a last expression."""
+        __tracebackhide__ = True
+        value = None
+        for part in self._parts:
+            value = eval(part, self._globals, self._locals)
+        return value
+
+    async def run(self) -> Any:
+        __tracebackhide__ = True
+        value = None
+        for part in self._parts:
+            value = eval(part, self._globals, self._locals)
+            if part.co_flags & inspect.CO_COROUTINE:
+                value = await value
+        return value

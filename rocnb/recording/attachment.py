@@ -1,0 +1,168 @@
+"""Getting this process's tool library accepted by the SDK, and saying why when it is not."""
+
+import os
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+
+from rocnb.errors import Error, Notice
+from rocnb.recording import rocm, runtimes, tool
+from rocnb.recording.options import SPOOL_LIMIT
+
+RESTART = (
+    "Restart the kernel and run `%load_ext rocnb` before anything uses the GPU, "
+    "or use the kernel from `rocnb install-kernel`."
+)
+_SMALLEST_SPOOL = 1 << 16
+
+
+@dataclass
+class Settings:
+    spool_limit: int = SPOOL_LIMIT
+    sampling_interval: int | None = None
+    wait_seconds: float = 60
+
+
+@dataclass
+class _State:
+    armed: bool = False
+    late: bool = False
+    locked_out: bool = False
+
+
+settings = Settings()
+state = _State()
+
+
+def setup(
+    *,
+    pc_sampling: bool = False,
+    pc_sampling_interval: int | None = None,
+    counters: bool = False,
+    spool_limit: int | None = None,
+    wait_seconds: float | None = None,
+) -> None:
+    """Prepare this process for captures. Call it before anything uses the GPU; `%load_ext rocnb` does.
+
+    `pc_sampling` allows PC sampling in later captures, every `pc_sampling_interval` cycles (stochastic) or
+    microseconds (host trap). `counters` is for an SDK that cannot add counting later. `spool_limit` is the
+    most bytes that one process records in one capture. `wait_seconds` is how long the end of a capture
+    waits for a GPU that finishes nothing. What is left out stays as it was.
+    """
+    _check_at_least("pc_sampling_interval", pc_sampling_interval, 1)
+    _check_at_least("spool_limit", spool_limit, _SMALLEST_SPOOL)
+    _check_at_least("wait_seconds", wait_seconds, 0)
+    if pc_sampling_interval and not pc_sampling:
+        raise Error("pc_sampling_interval needs pc_sampling=True.")
+    settings.spool_limit = int(spool_limit or settings.spool_limit)
+    settings.wait_seconds = settings.wait_seconds if wait_seconds is None else wait_seconds
+    if machine_obstacle():
+        return
+    if pc_sampling:
+        settings.sampling_interval = int(pc_sampling_interval or 0) or settings.sampling_interval
+        want_sampling()
+    if counters and not tool.status().sdk_version and (sdk := rocm.find(rocm.SDK)):
+        import_module("rocnb.recording.counter_catalog").check_installation(sdk)
+        tool.library().rocnb_want_counting()
+    if not state.armed:
+        _arm()
+
+
+def want_sampling() -> None:
+    status = tool.status()
+    if not status.configured:
+        tool.library().rocnb_want_sampling(settings.sampling_interval or 0)
+    elif not status.sampling_configured:
+        raise Error(
+            "PC sampling has to be set up before anything uses the GPU. "
+            "Restart the kernel, and make this its first cell:\n\n"
+            "%load_ext rocnb\nimport rocnb\nrocnb.setup(pc_sampling=True)\n"
+        )
+
+
+def wake() -> None:
+    """Starts the SDK and the GPU's runtime now, for what must be known before a cell runs."""
+    if not tool.status().hsa_seen:
+        if rocm.torch_folder():
+            import_module("torch")  # A profiler that is not loaded when the SDK starts is shut out for good.
+        runtimes.check(runtimes.hip().hipInit(0), "Starting HIP")
+
+
+def machine_obstacle() -> Notice | None:
+    if not rocm.TOOL_LIBRARY.exists():
+        if sys.platform != "linux":
+            return Notice("no_native", "No GPU data: ROCm's profiler runs only on Linux.", "Record there.")
+        return Notice(
+            "no_native",
+            "Nothing was recorded: rocnb was installed without its native part.",
+            "Install a C compiler and Python's headers, then install rocnb again.",
+        )
+    return rocm.driver_obstacle()
+
+
+def obstacle() -> Notice | None:
+    """Why this process's GPU work cannot be seen, other than a failure that the tool library reports."""
+    if found := machine_obstacle():
+        return found
+    status = tool.status()
+    if status.hsa_seen or tool.text(status.failure):
+        return None
+    if state.locked_out:
+        return _locked_out()
+    if not status.configured and not rocm.find(rocm.SDK):
+        return Notice(
+            "no_sdk",
+            "No GPU data: rocprofiler-sdk was not found.",
+            "Install the rocprofiler-sdk package of ROCm 6.4 or later, or set ROCM_PATH.",
+        )
+    if not runtimes.hsa_has_started():
+        return None
+    if state.late:
+        return Notice("loaded_late", "No GPU data: the GPU was in use before rocnb was loaded.", RESTART)
+    return Notice(
+        "runtime_silent",
+        f"No GPU data: the runtime in use, {rocm.mapped(rocm.HSA)}, does not report to rocprofiler-sdk.",
+        "Use AMD's build of ROCm 6.4 or later, and leave ROCPROFILER_REGISTER_ENABLED unset.",
+    )
+
+
+def _arm() -> None:
+    state.armed = True
+    state.late = runtimes.hsa_has_started() and not tool.status().hsa_seen
+    if sdk := rocm.find(rocm.SDK):
+        tool.library().rocnb_arm(os.fsencode(sdk))
+    _promote(rocm.TOOL_LIBRARY)
+    if tool.status().sdk_version or not sdk:
+        return
+    if state.late or runtimes.sdk_is_locked() or runtimes.registered() - {"hip_compiler"}:
+        # The SDK replays the runtimes' tables only if it can see the registry that holds them.
+        if register := rocm.mapped(rocm.REGISTER):
+            _promote(register)
+        state.locked_out = tool.library().rocnb_force() != 0
+
+
+def _promote(library: os.PathLike[str]) -> None:
+    import ctypes  # cffi would unload what it no longer refers to.
+
+    ctypes.CDLL(os.fspath(library), os.RTLD_GLOBAL)
+
+
+def _locked_out() -> Notice:
+    if rocm.mapped("rocprofiler-sdk-tool"):
+        return Notice(
+            "under_rocprofv3",
+            "No GPU data: this process runs under rocprofv3, which holds the profiler.",
+            "Start it without rocprofv3, or open rocprofv3's output with rocnb.load.",
+        )
+    return Notice(
+        "locked_out",
+        "No GPU data: another tool, such as PyTorch's, JAX's or Triton's profiler, "
+        "started rocprofiler-sdk before rocnb was loaded.",
+        "Restart the kernel and run `%load_ext rocnb` before importing them, "
+        "or use the kernel from `rocnb install-kernel`.",
+    )
+
+
+def _check_at_least(name: str, value: object, least: int) -> None:
+    if value is not None and not (isinstance(value, int | float) and least <= value < 1 << 63):
+        raise Error(f"{name} must be a number, {least:,} or more, not {value!r}.")

@@ -1,0 +1,64 @@
+"""What this machine's GPUs can count, asked of the SDK."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from rocnb.errors import Error
+from rocnb.metrics.counters import definable
+from rocnb.recording import rocm, tool
+
+
+class Counter(NamedTuple):
+    counter: str
+    description: str
+    block: str | None
+    expression: str | None
+
+
+def check_installation(sdk: Path, version: int | None = None) -> None:
+    """The SDK aborts the process if either of these is missing."""
+    names = ["config.yaml", "counter_defs.yaml"]
+    if version is not None:
+        names = names[:1] if version >= 10200 else names[1:]
+    chosen = os.environ.get("ROCPROFILER_METRICS_PATH")
+    folder = Path(chosen) if chosen else sdk.resolve().parents[1] / "share" / "rocprofiler-sdk"
+    if not any((folder / name).is_file() for name in names):
+        raise Error(
+            f"Counters need the SDK's definitions, {folder / names[0]}, which is missing. "
+            "Set ROCPROFILER_METRICS_PATH to the share/rocprofiler-sdk folder of the same ROCm release."
+        )
+    if not rocm.find(rocm.AQLPROFILE):
+        raise Error(
+            f"Counters need lib{rocm.AQLPROFILE}.so, which is missing. Install ROCm's hsa-amd-aqlprofile."
+        )
+
+
+def counters_of(gpu: int) -> list[Counter]:
+    library, info = tool.library(), tool.ffi.new("rocnb_counter_info *")
+    found = []
+    for index in range(library.rocnb_counter_count(gpu)):
+        library.rocnb_describe_counter(gpu, index, info)
+        name, description, block, expression = map(
+            tool.text, (info.name, info.description, info.block, info.expression)
+        )
+        found.append(
+            Counter(name, re.sub(r"\s+", " ", description).strip(), block or None, expression or None)
+        )
+    return found
+
+
+def define_missing(gpu: int, gfx: str) -> dict[str, str]:
+    """Adds the counters that metrics use and the SDK lacks, and gives the expressions of all such."""
+    raw = {counter.counter for counter in counters_of(gpu) if not counter.expression}
+    define = tool.library().rocnb_define_counter
+    return {
+        name: text
+        for name, text in definable(gfx, raw).items()
+        if not define(gpu, name.encode(), text.encode())
+    }
+
+
+def fit(gpu: int, names: list[str]) -> bool:
+    return bool(tool.library().rocnb_counters_fit(gpu, ",".join(names).encode()))

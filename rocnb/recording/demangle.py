@@ -1,0 +1,22 @@
+"""Kernel names as the SDK's own tools spell them."""
+
+from functools import cache
+from typing import Any
+
+from cffi import FFI
+
+_ffi = FFI()
+_ffi.cdef("char *__cxa_demangle(const char *, char *, size_t *, int *); void free(void *);")
+
+
+@cache
+def _library() -> Any:
+    return _ffi.dlopen("libstdc++.so.6")
+
+
+def demangle(symbol: str) -> str:
+    symbol = symbol.removesuffix(".kd")
+    if not symbol.startswith("_Z"):
+        return symbol
+    name = _library().__cxa_demangle(symbol.encode(), _ffi.NULL, _ffi.NULL, _ffi.NULL)
+    return _ffi.string(_ffi.gc(name, _library().free)).decode(errors="replace") if name else symbol

@@ -1,0 +1,193 @@
+"""A folder of spools as tables, one set for each process: after a capture, or after its death."""
+
+import json
+import linecache
+import platform
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb.errors import Error, Notice
+from rocnb.metrics.counters import UNGATING, unmeasured
+from rocnb.recording import folders, soundness, tool
+from rocnb.recording.events import Events
+from rocnb.recording.jobs import job_position
+from rocnb.recording.spool import Spool
+from rocnb.schema import SCHEMA
+from rocnb.tables import Meta, Tables
+from rocnb.version import VERSION
+
+_TIMED_KINDS = ("CALL", "DISPATCH", "COPY", "ALLOCATION", "RANGE", "MARK")
+
+
+def read_folder(folder: Path, *, recovering: bool = False, **learnt: Any) -> list[Tables]:
+    """The profiled process comes first. `learnt` adds to the manifest what was not known at the start."""
+    try:
+        manifest = json.loads((folder / folders.MANIFEST).read_bytes()) | learnt
+        spools = [Spool(path) for path in folders.spools(folder) if path.stat().st_size]
+        spools.sort(key=lambda spool: (spool.header.pid != manifest["pid"], spool.header.start_ns))
+        return [_read(spool, manifest, recovering) for spool in spools]
+    except (OSError, ValueError, TypeError, LookupError, OverflowError) as error:
+        raise Error(f"The recording in {folder} cannot be read: {error}.") from error
+
+
+def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
+    header = spool.header
+    is_main = header.pid == manifest["pid"]
+    end_ns = max(
+        _last_time(spool), (is_main and manifest.get("stopped_ns")) or header.end_ns, header.start_ns
+    )
+    # A forked worker leaves without closing its spool, and is none the worse for it.
+    unfinished = any((spool.records[kind]["end_ns"] == 0).any() for kind in ("DISPATCH", "COPY"))
+    died = not header.end_ns and (recovering or manifest.get("killed", False) or unfinished)
+    given = [Notice(*notice) for notice in manifest["notices"]] if is_main or manifest["pid"] is None else []
+    labels = {file: label for file, (label, _) in manifest["cells"].items()}
+    data = {
+        **Events(spool, labels, end_ns).loaders(),
+        "processes": _process(spool, complete=not died),
+        "devices": _devices(spool),
+        "code_objects": _described(spool, "code_object", "code_object", "code_objects"),
+        "sources": _sources(spool, manifest, is_main),
+    }
+    tables = Tables(data, _meta(spool, manifest, end_ns))
+    tables = _without_gated_counters(
+        tables.replace(None, [*given, *soundness.notices(tables, spool, manifest, died)])
+    )
+    if not len(spool.records["SAMPLE"]):
+        return tables
+    from rocnb.recording.samples import with_samples
+
+    return with_samples(tables, spool)
+
+
+def _last_time(spool: Spool) -> int:
+    return max(
+        int(spool.records[kind][time].max(initial=0))
+        for kind in _TIMED_KINDS
+        for time in ("start_ns", "end_ns")
+    )
+
+
+def _meta(spool: Spool, manifest: dict[str, Any], end_ns: int) -> Meta:
+    status, is_main = spool.header.status, spool.header.pid == manifest["pid"]
+    versions = {"rocnb": VERSION, "Python": platform.python_version(), **manifest["versions"]}
+    if status.sdk_version:
+        versions["rocprofiler-sdk"] = tool.version_text(status.sdk_version)
+    cell_file = manifest["cell_file"]
+    return Meta(
+        name=manifest["name"],
+        origin=manifest["origin"],
+        created=manifest["created"],
+        start_ns=(is_main and manifest.get("started_ns")) or spool.header.start_ns,
+        end_ns=end_ns,
+        versions=versions,
+        emulated=bool(spool.facts["process"].get(0, {}).get("emulated")),
+        gpu_traced=not tool.text(status.failure) and (manifest["gpu_traced"] or bool(status.hsa_seen)),
+        serialized=bool(manifest.get("counters")),
+        cell_file=manifest["cells"].get(cell_file, [cell_file])[0],
+        details=dict(_details(spool, manifest, end_ns)),
+    )
+
+
+def _details(spool: Spool, manifest: dict[str, Any], end_ns: int) -> Iterator[tuple[str, Any]]:
+    gpus = spool.facts["gpu"]
+    if paused := spool.records["PAUSE"]["start_ns"].tolist():
+        resumed = [*spool.records["RESUME"]["start_ns"].tolist(), end_ns]
+        yield "pauses", [list(pause) for pause in zip(paused, resumed, strict=False)]
+    if counters := manifest.get("counters"):
+        passes = {str(number): counters["passes"].get(gpu.get("gfx"), []) for number, gpu in gpus.items()}
+        yield "counters", {"passes": passes, "replayed": counters["replayed"]}
+    sampled = next((gpu for gpu in gpus.values() if gpu.get("sampling_interval")), None)
+    if manifest.get("pc_sampling") and sampled:
+        method, unit = (
+            ("stochastic", "cycles") if sampled["sampling_stochastic"] else ("host_trap", "microseconds")
+        )
+        setting = {"method": method, "interval": sampled["sampling_interval"], "unit": unit}
+        yield "pc_sampling", {**setting, "invalid": spool.header.invalid_samples}
+
+
+def _process(spool: Spool, complete: bool) -> pd.DataFrame:
+    facts, header = spool.facts["process"].get(0, {}), spool.header
+    rank, world_size = job_position(facts)
+    row = {"host": facts.get("host"), "name": facts.get("name"), "rank": rank, "world_size": world_size}
+    return _frame(
+        "processes",
+        [
+            {
+                "process": header.pid,
+                "pid": header.pid,
+                **row,
+                "epoch_offset_ns": header.epoch_offset_ns,
+                "complete": complete,
+            }
+        ],
+    )
+
+
+def _devices(spool: Spool) -> pd.DataFrame:
+    host = spool.facts["process"].get(0, {}).get("host")
+    gpus = spool.facts["gpu"].items()
+    # The driver gives zero for a figure that it does not know.
+    return _frame(
+        "devices", ({"device": n, "host": host, **{k: v for k, v in gpu.items() if v}} for n, gpu in gpus)
+    )
+
+
+def _described(spool: Spool, topic: str, key: str, table: str) -> pd.DataFrame:
+    subjects = spool.facts[topic].items()
+    return _frame(
+        table, ({"process": spool.header.pid, key: subject, **facts} for subject, facts in subjects)
+    )
+
+
+def _sources(spool: Spool, manifest: dict[str, Any], is_main: bool) -> pd.DataFrame:
+    keys = {
+        key for kind in ("CALL", "DISPATCH", "WHEREABOUTS") for key in pd.unique(spool.records[kind]["file"])
+    }
+    files = {spool.texts[key] for key in keys if key in spool.texts}
+    rows = []
+    for file in sorted(files | {manifest["cell_file"]} - {None} if is_main else files):
+        label, text = manifest["cells"].get(file) or (file, _text_of(file))
+        lines = enumerate(text.removesuffix("\n").split("\n") if text else [], 1)
+        rows += [{"process": spool.header.pid, "file": label, "line": n, "source": line} for n, line in lines]
+    return _frame("sources", rows)
+
+
+def _text_of(file: str) -> str:
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file))
+
+
+def _frame(table: str, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    listed = list(rows)
+    present = [name for name in SCHEMA[table] if any(row.get(name) is not None for row in listed)]
+    return pd.DataFrame(
+        {name: pd.array([row.get(name) for row in listed], SCHEMA[table][name].dtype) for name in present},  # type: ignore[call-overload]
+        pd.RangeIndex(len(listed)),
+    )
+
+
+def _without_gated_counters(tables: Tables) -> Tables:
+    if not tables.rows("counters"):
+        return tables
+    counters = tables.counters
+    dispatches = tables.table("dispatches", ["dispatch_id", "device"]).set_index("dispatch_id")
+    device_of_value = counters["dispatch_id"].map(dispatches["device"])
+    dead = np.zeros(len(counters), bool)
+    for device, gfx, level in tables.devices[["device", "gfx", "performance_level"]].to_numpy():
+        here = (device_of_value == device).to_numpy(bool, na_value=False)
+        totals = counters["value"][here].groupby(counters["counter"], observed=True).sum()
+        names = unmeasured(totals.to_dict(), str(gfx), None if pd.isna(level) else level)  # type: ignore[arg-type]
+        dead |= here & counters["counter"].isin(names).to_numpy()
+    if not dead.any():
+        return tables
+    listed = ", ".join(sorted(set(counters["counter"][dead]))[:6])
+    notice = Notice(
+        "gated_counters",
+        f"Some counters were not measured, as the GPU's performance level stops their clock: {listed}.",
+        f"Run `{UNGATING}` and profile again.",
+    )
+    return tables.replace(None, [notice], counters=counters.assign(value=counters["value"].mask(dead)))

@@ -1,0 +1,94 @@
+"""The few questions that rocnb puts to HIP, HSA and their registry."""
+
+import os
+import re
+from functools import cache
+from typing import Any
+
+from cffi import FFI
+
+from rocnb.errors import Error
+from rocnb.recording import rocm
+
+_HSA_VERSION_MAJOR = 0
+
+ffi = FFI()
+ffi.cdef("""
+    int hsa_system_get_info(int attribute, void *value);
+    int rocprofiler_is_initialized(int *status);
+    typedef struct { size_t size; const char *name; } registration;
+    int rocprofiler_register_iterate_registration_info(int (*visit)(registration *, void *), void *);
+    int hipInit(unsigned flags);
+    int hipGetDeviceCount(int *count);
+    int hipSetDevice(int device);
+    int hipDeviceGetPCIBusId(char *address, int length, int device);
+    int hipDeviceSynchronize(void);
+    const char *hipGetErrorString(int error);
+""")
+
+
+@cache
+def _opened(path: os.PathLike[str]) -> Any:
+    try:
+        return ffi.dlopen(os.fspath(path), os.RTLD_LAZY | os.RTLD_LOCAL)
+    except OSError as error:
+        raise Error(f"{error}. Run `rocnb doctor`.") from None
+
+
+def hsa_has_started() -> bool:
+    path = rocm.mapped(rocm.HSA)
+    return (
+        path is not None and _opened(path).hsa_system_get_info(_HSA_VERSION_MAJOR, ffi.new("uint64_t *")) == 0
+    )
+
+
+def sdk_is_locked() -> bool:
+    path, state = rocm.mapped(rocm.SDK), ffi.new("int *")
+    return path is not None and _opened(path).rocprofiler_is_initialized(state) == 0 and state[0] != 0
+
+
+def registered() -> set[str]:
+    """The runtimes that have already offered themselves to tools. ROCm 6 does not say."""
+    names = set()
+    path = rocm.mapped(rocm.REGISTER)
+    if iterate := path and getattr(_opened(path), "rocprofiler_register_iterate_registration_info", None):
+        visit = ffi.callback(
+            "int(registration *, void *)", lambda one, _: names.add(ffi.string(one.name)) or 0
+        )
+        iterate(visit, ffi.NULL)
+    return {os.fsdecode(name) for name in names}
+
+
+def hip_path() -> os.PathLike[str]:
+    if obstacle := rocm.driver_obstacle():
+        raise Error(str(obstacle))
+    if not (path := rocm.find(rocm.HIP)):
+        raise Error("The HIP runtime, libamdhip64, was not found. Install ROCm, or set ROCM_PATH.")
+    return path
+
+
+def hip() -> Any:
+    return _opened(hip_path())
+
+
+def versions() -> dict[str, str]:
+    """HIP's is read from its file's name, since asking for it would start HIP."""
+    number = re.search(r"\.so\.(\d+\.\d+(\.\d+)?)", str(rocm.mapped(rocm.HIP)))
+    return {"HIP": number[1]} if number else {}
+
+
+def check(result: int, what: str) -> None:
+    if result:
+        raise Error(f"{what} failed: {os.fsdecode(ffi.string(hip().hipGetErrorString(result)))}.")
+
+
+def synchronize(pci_addresses: set[str]) -> None:
+    """Waits for these GPUs. It changes the calling thread's device, so give it a thread of its own."""
+    if not rocm.mapped(rocm.HIP):
+        return
+    runtime, count, address = hip(), ffi.new("int *"), ffi.new("char[32]")
+    runtime.hipGetDeviceCount(count)
+    for device in range(count[0]):
+        runtime.hipDeviceGetPCIBusId(address, len(address), device)
+        if os.fsdecode(ffi.string(address)).lower() in pci_addresses and not runtime.hipSetDevice(device):
+            runtime.hipDeviceSynchronize()

@@ -1,0 +1,178 @@
+"""One capture in this process, from opening its spool to its tables."""
+
+import atexit
+import errno
+import os
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from rocnb.decorating import native
+from rocnb.errors import Error, Notice
+from rocnb.merging import merge
+from rocnb.recording import attachment, children, folders, manifests, runtimes, services, tool
+from rocnb.recording.cells import Cell, library_prefixes
+from rocnb.recording.counter_plans import SERIALIZING, CounterPlan, make_plan
+from rocnb.recording.operators import framework_ranges
+from rocnb.recording.options import Options
+from rocnb.recording.reading import read_folder
+from rocnb.recording.waiting import HeldInterrupt, drain
+from rocnb.tables import Tables
+
+_one_at_a_time = threading.Lock()
+_running: list["Session"] = []
+
+
+def prepare(options: Options) -> CounterPlan | None:
+    """Whatever must be settled, or refused, before the code runs."""
+    _refuse_nesting()
+    attachment.setup()
+    if attachment.obstacle():
+        return None
+    if options.pc_sampling and not options.children:
+        attachment.want_sampling()
+        attachment.wake()
+    if not options.counter_names:
+        return None
+    if tool.status().rccl_seen and not options.force:
+        raise Error(SERIALIZING.format("this process is using RCCL"))
+    return make_plan(options)
+
+
+def _refuse_nesting() -> None:
+    if _one_at_a_time.locked():
+        raise Error(
+            "A capture is already running, and captures cannot nest. Mark a part with rocnb.roctx.range."
+        )
+
+
+class Session:
+    def __init__(self, options: Options, cell: Cell, plan: CounterPlan | None) -> None:
+        self._options, self._cell, self._plan = options, cell, plan
+        self._notices: list[Notice] = []
+        self._learnt: dict[str, Any] = {}
+        self._measuring, self._draining = ExitStack(), ExitStack()
+        self._interrupt = HeldInterrupt()
+        self.tables: Tables | None = None
+
+    def start(self) -> None:
+        with HeldInterrupt():
+            if not _one_at_a_time.acquire(blocking=False):
+                _refuse_nesting()
+            _running.append(self)
+            try:
+                self._start()
+            except BaseException:
+                self.discard()
+                raise
+
+    def finish(self) -> None:
+        """Sets `tables`, unless this is a forked copy or has finished before."""
+        stopped_ns = _now_ns()
+        with self._interrupt:
+            if self not in _running:
+                return
+            try:
+                self._measuring.close()
+                self._draining.close()
+                self.tables = self._read(stopped_ns)
+            except BaseException:
+                self._folder.disown()  # `rocnb.recover` can try again.
+                raise
+            finally:
+                self.discard()
+
+    def discard(self) -> None:
+        if self not in _running:
+            return
+        try:
+            self._measuring.close()
+            self._draining.close()
+        finally:
+            if hasattr(self, "_folder"):
+                self._folder.remove()
+            _running.remove(self)
+            _one_at_a_time.release()
+
+    def _start(self) -> None:
+        options, library, obstacle = self._options, tool.library(), attachment.obstacle()
+        manifest = manifests.manifest("capture", options, self._cell, self._plan, obstacle)
+        self._folder = folder = folders.SpoolFolder(manifest | {"late": attachment.state.late})
+        self._census = children.census()
+        limit = attachment.settings.spool_limit
+        if options.children:
+            variables = children.environment(
+                folder.path, options, limit, self._plan, attachment.settings.sampling_interval
+            )
+            self._measuring.enter_context(children.followed(folder.path, variables))
+        if options.ops:
+            ranges = ExitStack()
+            found = ranges.enter_context(framework_ranges())
+            self._measuring.callback(lambda: self._notices.extend(found))
+            self._measuring.push(ranges)
+        # Each of these is undone in reverse: stop taking, wait for the GPU, stop the service, close.
+        closing = self._draining.enter_context(ExitStack())
+        if self._plan:
+            self._draining.enter_context(services.counting(self._plan, self._notices))
+        elif options.pc_sampling and not obstacle and not options.children:
+            self._draining.enter_context(services.sampling(self._notices))
+        if options.lines:
+            self._watch_lines()
+        if error := library.rocnb_open(os.fsencode(folder.path), limit):
+            raise _cannot_open(error, folder)
+        closing.callback(library.rocnb_close)
+        self._draining.callback(drain, attachment.settings.wait_seconds, self._interrupt)
+        self._measuring.callback(library.rocnb_stop)
+        self._learnt["started_ns"] = _now_ns()
+
+    def _watch_lines(self) -> None:
+        if native.watch_lines(self._cell.file, self._cell.function, library_prefixes()):
+            self._draining.callback(native.unwatch_lines)
+        else:
+            message = f"Python lines are missing, as rocnb cannot read the frames of Python {sys.version.split()[0]}."
+            self._notices.append(Notice("no_lines", message, "Use CPython 3.10 to 3.14, or update rocnb."))
+
+    def _read(self, stopped_ns: int) -> Tables:
+        census = children.census()
+        versions = manifests.framework_versions() | runtimes.versions()
+        outcome = manifests.outcome(attachment.obstacle(), self._notices)
+        folder = self._folder.path
+        parts = read_folder(folder, **self._learnt, **outcome, stopped_ns=stopped_ns, versions=versions)
+        tables = merge(parts)
+        if self._options.children:
+            return tables.replace(None, children.outliving(folder))
+        started = census[0] != self._census[0] or census[1] - self._census[1]
+        if started and tables.meta.gpu_traced and not tables.rows("dispatches") and not tables.rows("calls"):
+            message = "The cell started other processes, whose GPU work was not recorded."
+            return tables.replace(
+                None, [Notice("children_unseen", message, "Add --children (children=True).")]
+            )
+        return tables
+
+
+def _cannot_open(error: int, folder: folders.SpoolFolder) -> Error:
+    if error == errno.EBUSY:
+        return Error("This whole process is already being recorded, by `rocnb run` or --children.")
+    return folders.cannot_record(error, folder.path.parent)
+
+
+def _now_ns() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+def _forget_after_fork() -> None:
+    global _one_at_a_time
+    _one_at_a_time = threading.Lock()
+    _running.clear()
+
+
+@atexit.register
+def _discard_at_exit() -> None:
+    """The SDK crashes at exit if sampling is still on."""
+    for session in list(_running):
+        session.discard()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,100 @@
+"""A spool file as NumPy arrays, in the layout of `tool.h`."""
+
+from collections import defaultdict
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rocnb.columns import coded
+from rocnb.errors import Error
+from rocnb.recording.tool import constants, ffi
+
+KIND = constants("rocnb_kind")
+FLAG = constants("rocnb_flag")
+TOPIC = constants("rocnb_topic")
+SLOT_BYTES, HEADER_BYTES = (constants("rocnb_sizes")[name] for name in ("SLOT_BYTES", "HEADER_BYTES"))
+
+_LAYOUTS = {"COUNTER": "rocnb_counter", "SAMPLE": "rocnb_sample", "TEXT": "rocnb_text", "FACT": "rocnb_fact"}
+_WITH_DETAIL = ("DISPATCH", "COPY", "ALLOCATION")
+
+Facts = dict[int, dict[str, Any]]
+"""What is known of each subject of one topic."""
+
+
+class Spool:
+    """Everything is copied out, so the file may be deleted afterwards."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        slot_count = path.stat().st_size // SLOT_BYTES
+        if slot_count * SLOT_BYTES < HEADER_BYTES:
+            raise Error(f"{path} is cut short, and holds no records.")
+        slots = np.memmap(path, f"V{SLOT_BYTES}", "r", shape=slot_count).view(np.ndarray)
+        self.header = ffi.new("rocnb_header *")
+        ffi.memmove(self.header, slots[: HEADER_BYTES // SLOT_BYTES].tobytes(), ffi.sizeof("rocnb_header"))
+        if self.header.magic != constants("rocnb_spool_format")["SPOOL_MAGIC"]:
+            raise Error(f"{path} is not a spool of this version of rocnb.")
+        kinds = slots.view(np.uint8)[::SLOT_BYTES].copy()
+        kinds[: HEADER_BYTES // SLOT_BYTES] = 0
+        self.slots: dict[str, np.ndarray] = {}
+        self.records: dict[str, np.ndarray] = {}
+        self.details: dict[str, np.ndarray] = {}
+        for name in KIND.keys() - {"UNUSED", "DETAIL"}:
+            where = np.flatnonzero((kinds[:-1] if name in _WITH_DETAIL else kinds) == KIND[name])
+            layout = _dtype(_LAYOUTS.get(name, "rocnb_event"))
+            where = where if name in _LAYOUTS else _in_order(name, slots, where)
+            self.slots[name] = where
+            self.records[name] = slots.take(where).view(layout)
+            if name in _WITH_DETAIL:
+                self.details[name] = slots.take(where + 1).view(_dtype("rocnb_detail"))
+        self.texts = _texts(self.records.pop("TEXT"))
+        self.facts = self._facts(self.records.pop("FACT"))
+
+    def names(self, keys: np.ndarray) -> pd.Categorical:
+        codes, distinct = pd.factorize(keys)
+        return coded(codes, map(self.texts.get, distinct.tolist()), sort=True)
+
+    def _facts(self, records: np.ndarray) -> dict[str, Facts]:
+        by_topic: dict[int, Facts] = defaultdict(lambda: defaultdict(dict))
+        for topic, subject, name, is_text, value in records[
+            ["topic", "subject", "name", "is_text", "value"]
+        ].tolist():
+            by_topic[topic][subject][self.texts.get(name, "")] = self.texts.get(value) if is_text else value
+        return {name.removeprefix("OF_").lower(): dict(by_topic[topic]) for name, topic in TOPIC.items()}
+
+
+@cache
+def _dtype(struct: str) -> np.dtype[Any]:
+    fields = dict(ffi.typeof(struct).fields)
+    formats = [
+        ("u1", field.type.length) if field.type.kind == "array" else field.type.cname.removesuffix("_t")
+        for field in fields.values()
+    ]
+    offsets = [field.offset for field in fields.values()]
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": SLOT_BYTES})
+
+
+def _texts(parts: np.ndarray) -> dict[int, str]:
+    parts = parts[np.lexsort((parts["offset"], parts["key"]))]
+    # Each thread stores the texts that it uses, so most are there more than once.
+    repeated = (parts["key"][1:] == parts["key"][:-1]) & (parts["offset"][1:] == parts["offset"][:-1])
+    parts = parts[np.append(True, ~repeated)[: len(parts)]]
+    used = np.arange(parts["bytes"].shape[1]) < parts["length"][:, None]
+    joined = parts["bytes"][used].tobytes()
+    keys, firsts = np.unique(parts["key"], return_index=True)
+    bounds = np.append(0, used.sum(axis=1).cumsum())[np.append(firsts, len(parts))].tolist()
+    pieces = (joined[start:end].decode(errors="replace") for start, end in pairwise(bounds))
+    return dict(zip(keys.tolist(), pieces, strict=True))
+
+
+def _in_order(name: str, slots: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Threads fill chunks of their own, so the file is in order only thread by thread."""
+    if name == "DISPATCH":
+        keys = slots.view(_dtype("rocnb_detail"))["id"][where + 1]
+    else:
+        keys = slots.view(_dtype("rocnb_event"))["correlation" if name == "COPY" else "start_ns"][where]
+    return where if (keys[1:] >= keys[:-1]).all() else where[keys.argsort(kind="stable")]
