@@ -7,8 +7,9 @@ import pandas as pd
 
 from rocnb.analysis.intervals import groups, spans
 from rocnb.analysis.kinds import codes
-from rocnb.analysis.links import NO_ROW, range_rows, rows_of, sums
+from rocnb.analysis.links import NO_ROW, range_rows, sums
 from rocnb.analysis.memo import once
+from rocnb.columns import positions, within_process
 from rocnb.tables import Tables
 
 _STEP_NUMBER = r"(?:#|(?<![a-z])(step|iter|iteration|epoch|batch)[ _:=#-]*)\d+$"
@@ -48,7 +49,7 @@ class RangeTree:
 @once
 def range_tree(tables: Tables) -> RangeTree:
     ranges = tables.table("ranges", ["process", "range_id", "parent_id", "start_ns", "end_ns"])
-    parents = rows_of(ranges[["process", "parent_id"]], ranges[["process", "range_id"]])
+    parents = positions(within_process(ranges, "range_id"), within_process(ranges, "parent_id"))
     starts, ends = spans(ranges)
     finishes, own = np.append(ends, 0), {}
     for name, rows in range_rows(tables).items():

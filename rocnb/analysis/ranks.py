@@ -12,6 +12,7 @@ from rocnb.analysis.collectives import Collectives, Match, collectives, match
 from rocnb.analysis.intervals import UNKNOWN, spans
 from rocnb.analysis.kinds import Kernel, kernel_kinds
 from rocnb.analysis.memo import once
+from rocnb.columns import records
 from rocnb.tables import Tables
 
 _TIMES = (
@@ -59,10 +60,8 @@ def _ranks(tables: Tables) -> pd.DataFrame:
 def reduced(tables: Tables, most_collectives: int | None = None) -> list[Rank]:
     """Each process that has a rank or used a GPU."""
     activities = by_process(tables)
-    described = tables.table("processes", ["process", "rank", "world_size", "host", "complete"]).astype(
-        object
-    )
-    facts = {row[0]: row[1:] for row in described.where(described.notna(), None).itertuples(False, None)}
+    described = tables.table("processes", ["process", "rank", "world_size", "host", "complete"])
+    facts = {row.pop("process"): tuple(row.values()) for row in records(described)}
     dispatches = tables.table("dispatches", ["kernel", "start_ns", "end_ns"])
     starts, ends = spans(dispatches)
     found = []

@@ -91,6 +91,22 @@ def test_a_compiled_function_is_named(torch, paths):
     assert paths == ["compiled::product", "compiled::product/op::aten::mm"]
 
 
+@pytest.mark.gpu
+def test_triton_launches_are_named(paths):
+    triton = pytest.importorskip("triton")
+
+    @triton.jit
+    def nothing(count):
+        pass
+
+    with framework_ranges() as notices:
+        nothing[(2,)](3)
+        nothing[(2,)](3)
+    nothing[(2,)](3)
+    assert [path for path in paths if "triton::" in path] == ["triton::nothing"] * 2
+    assert notices == []
+
+
 def test_a_triton_that_cannot_be_hooked_gives_a_notice(monkeypatch):
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.setitem(sys.modules, "triton", types.ModuleType("triton"))

@@ -1,4 +1,3 @@
-import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -138,23 +137,9 @@ def test_what_workers_return_does_not_grow_with_events(tmp_path):
     assert ranks["note"].str.contains("estimated").all()
 
 
-def trace(rank, compute_ns, folder):
-    """A PyTorch trace of three steps, which is quicker to write than a saved profile."""
-    kernels = (("gemm", 0, compute_ns), ("ncclDevKernel_Generic", compute_ns, 2 * MS - compute_ns))
-    events = [
-        {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 0, "args": {"device": 0}}
-        | {"ts": (2 * MS * step + start) / US, "dur": ns / US}
-        for step in range(1, 4)
-        for name, start, ns in kernels
-    ]
-    path = folder / f"{rank}.json"
-    path.write_text(json.dumps({"distributedInfo": {"rank": rank, "world_size": 256}, "traceEvents": events}))
-    return path
-
-
 def test_256_ranks_on_a_dask_cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
-    paths = [trace(rank, MS + 300 * US * (rank == 201), tmp_path) for rank in range(256)]
+    paths = saved(job(size=256, steps=4, slow=201, hosts=32), tmp_path)
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,

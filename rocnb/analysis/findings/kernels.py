@@ -14,6 +14,7 @@ from rocnb.analysis.intervals import integers, window
 from rocnb.analysis.kinds import Kernel, codes, kernel_kind
 from rocnb.analysis.links import sums
 from rocnb.analysis.memo import once
+from rocnb.columns import positions
 from rocnb.tables import Tables
 from rocnb.units import duration, percent, plural, size
 
@@ -65,9 +66,9 @@ class Heavy:
 
     def gpu(self, tables: Tables, fact: str) -> np.ndarray:
         """A column of `devices` for each launch, or 0 where it is unknown."""
-        devices = tables.table("devices", ["device", fact]).dropna().drop_duplicates("device")
-        known = pd.Index(integers(devices["device"])).get_indexer(self.column(tables, "device", -1))
-        return np.append(integers(devices[fact]), 0)[known]
+        devices = tables.table("devices", ["device", fact])
+        known = positions(devices["device"], self.column(tables, "device", -1))
+        return np.append(integers(devices[fact], 0), 0)[known]
 
 
 @once

@@ -31,7 +31,9 @@ def dominant_stall(tables: Tables) -> Iterator[Finding]:
     from rocnb.analysis.hotspots import STALLS
 
     samples = tables.table("samples", ["kernel", "issued", "stall_reason", "instruction", "file", "line"])
-    stalled = {reason: _stalled(samples, reason) for reason in _ADVICE}
+    # An emulator makes up the reasons that the instruction does not give.
+    reasons = list(_TOLD_BY_INSTRUCTION.values() if tables.meta.emulated else _ADVICE)
+    stalled = {reason: _stalled(samples, reason) for reason in reasons}
     heavy = {kernel.name: kernel for kernel in heavy_kernels(tables)}
     for code, part in groups(codes(samples["kernel"]).astype(np.int64)).items():
         rows, name = (
@@ -43,7 +45,7 @@ def dominant_stall(tables: Tables) -> Iterator[Finding]:
             or kernel_kind(name or "") != Kernel.COMPUTE
         ):
             continue
-        for reason, advice in _ADVICE.items():
+        for reason in reasons:
             share = stalled[reason][rows].mean()
             if share < _DOMINANT:
                 continue
@@ -58,7 +60,7 @@ def dominant_stall(tables: Tables) -> Iterator[Finding]:
                 kernel.saving(share) if kernel else None,
                 f"{percent(share)} of {len(rows):,} samples found a wave {STALLS[reason]}"
                 + (f", {lines.max():,} of them on this line." if len(lines) else "."),
-                advice,
+                _ADVICE[reason],
                 **where,
             )
 

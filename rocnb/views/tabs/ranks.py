@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from rocnb.columns import records
 from rocnb.tables import Tables
 from rocnb.units import duration
 from rocnb.views.tabs.breakdown import BUSY, IDLE
@@ -30,7 +31,7 @@ def table_context(table: "pd.DataFrame", budget: int) -> dict[str, Any]:
     notable = table["straggler"] | (table["status"] != "complete")
     shown = table.loc[notable.sort_values(ascending=False, kind="stable").index[: budget // _BYTES_PER_ROW]]
     return {
-        "rows": _records(shown.sort_index()),
+        "rows": records(shown.sort_index()),
         "hidden": len(table) - len(shown),
         "parts": [*BUSY, IDLE],
         "longest": table["wall_ns"].max(),
@@ -47,12 +48,12 @@ def remarks(table: "pd.DataFrame") -> list[str]:
         f"{name_of_rank(row)} is the straggler. It has the shortest collectives, waiting "
         f"{duration(row['wait_ns'])} in them where the others wait a median of "
         f"{duration(table['wait_ns'][~table['straggler']].median())}."
-        for row in _records(table[table["straggler"]])
+        for row in records(table[table["straggler"]])
     ]
     if not said and table["wait_ns"].notna().any():
         said.append("No one rank holds up the others.")
     for status in ("missing", "cut off"):
-        names = [name_of_rank(row).lower() for row in _records(table[table["status"] == status])]
+        names = [name_of_rank(row).lower() for row in records(table[table["status"] == status])]
         more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
         said += [f"{status.capitalize()}: {', '.join(names[:_MOST_NAMED])}{more}."] if names else []
     if table["clock_error_ns"].gt(0).any():
@@ -61,10 +62,6 @@ def remarks(table: "pd.DataFrame") -> list[str]:
             f"Clocks were aligned by the ends of collectives, to within {error}. No smaller skew is shown."
         )
     return said
-
-
-def _records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def _ranks(tables: Tables) -> "pd.DataFrame | None":
