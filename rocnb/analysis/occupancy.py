@@ -28,7 +28,7 @@ def occupancy(tables: Tables) -> pd.DataFrame:
     resource. `vgpr_limit`, `sgpr_limit`, `lds_limit` and `workgroup_limit` are what each alone allows.
     """
     resources = tables.table("dispatches", ["vgprs", "agprs", "sgprs", "lds_bytes"])
-    columns = {name: resources[name].to_numpy("float64", na_value=np.nan) for name in resources}
+    columns = {name: resources[name].to_numpy("float64", na_value=np.nan) for name in resources.columns}
     columns["workgroup"] = work_items(tables, "workgroup")
     allowed = np.full((len(_RESOURCES), len(resources)), np.nan)
     kinds, positions = gpus(tables)

@@ -101,8 +101,13 @@ def _roofline(meter: Meter, names: pd.Series) -> Roofline | None:
                     busy, np.array([_WORK[term] for term in terms])[main], kernels["work"]
                 )
     notes = meter.notes
+    absent = {ceiling.term: (np.nan, "Count with `--counters roofline`.") for ceiling in ceilings}
+    if gpu.gfx == "gfx908":
+        absent["vector_f32"] = np.nan, "The SDK cannot count it on gfx908."
     verdicts = [
-        _verdict(ceilings, {term: (rate[row], notes[note[row]]) for term, (rate, note) in rates.items()})
+        _verdict(
+            ceilings, absent | {term: (rate[row], notes[note[row]]) for term, (rate, note) in rates.items()}
+        )
         for row in range(len(kernels))
     ]
     kernels[["bound", "share", "verdict"]] = pd.DataFrame(verdicts)
@@ -131,7 +136,7 @@ def _verdict(ceilings: list[Ceiling], rates: dict[str, tuple[float, str]]) -> tu
     shares: dict[str, float] = {}
     unjudged = []
     for ceiling in ceilings:
-        rate, note = rates.get(ceiling.term, (np.nan, "Count with `--counters roofline`."))
+        rate, note = rates[ceiling.term]
         resource = f"{ceiling.term.partition('_')[0]} arithmetic"
         if ceiling.term in LEVELS:
             resource = _RESOURCES.get(ceiling.name, f"{ceiling.name} bandwidth")

@@ -47,7 +47,7 @@ def read(folder: Path) -> Tables:
     data = {
         "dispatches": dispatches,
         "counters": frame(
-            len(rows), {**{name: counters[name] for name in counters}, **keys, "value": values}
+            len(rows), {**{name: counters[name] for name in counters.columns}, **keys, "value": values}
         ),
         "ranges": ranges.drop(columns=["run", "file", "line"], errors="ignore"),
         "devices": frame(len(devices), {"device": devices, **facts}),
