@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rocnb.tables import Loader
 
@@ -38,17 +37,6 @@ def nullable(column: pa.Array | pa.ChunkedArray) -> pd.arrays.IntegerArray:
         return pd.arrays.IntegerArray(np.require(values, requirements="W"), np.zeros(len(column), bool))
     missing = column.is_null().to_numpy(zero_copy_only=False)
     return pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.require(missing, requirements="W"))
-
-
-def narrowed(column: pa.Array) -> pa.Array:
-    """Whole numbers in the smallest type that holds them."""
-    if column.type != pa.int64():
-        return column
-    low, high = (bound.as_py() or 0 for bound in pc.min_max(column).values())
-    fitting = (
-        kind for kind in (pa.int8(), pa.int16(), pa.int32()) if max(-low, high) < 1 << kind.bit_width - 1
-    )
-    return column.cast(next(fitting, column.type), safe=False)
 
 
 def categorical(column: pa.ChunkedArray) -> pd.Categorical:

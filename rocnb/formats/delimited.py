@@ -24,13 +24,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from rocnb.columns import categorical, narrowed, nullable
 from rocnb.errors import Error, Notice
 from rocnb.formats import numerals
+from rocnb.formats.growing import Numbers, Texts
 from rocnb.formats.source import Source, cut_short, reading
 
 MAX_LINE_BYTES = 16 << 20
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 2 << 20
 _TITLE_LINES = 50
 _TEXT = pa.dictionary(pa.int32(), pa.binary())
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -52,6 +52,7 @@ class _Block:
     rounded: dict[str, list[str]] = field(default_factory=dict)
     unreadable: dict[str, list[str]] = field(default_factory=dict)
     ends_badly: bool = False
+    unfinished: bool = False
 
 
 class CsvFile:
@@ -86,13 +87,16 @@ class CsvFile:
         uses = Counter(self._keys)
         if twice := [name for name in types if uses[key(name)] > 1]:
             raise Error(f"{self.source} has two columns named {twice[0]}. Remove one.")
+        starts = {pa.int64(): np.int8 if compact else np.int64, pa.float64(): float, pa.uint64(): np.uint64}
+        columns = {name: Texts() if kind == _TEXT else Numbers(starts[kind]) for name, kind in types.items()}
         with reading(self.source):
-            blocks = list(self._parsed(types, compact))
+            blocks = []
+            for block in self._parsed(types):
+                for name, column in columns.items():
+                    column.extend(block.columns.pop(name))  # type: ignore[attr-defined]
+                blocks.append(block)
             self._report(blocks)
-            return pd.DataFrame(
-                {name: _joined([b.columns.pop(name) for b in blocks], kind) for name, kind in types.items()},
-                copy=False,
-            )
+            return pd.DataFrame({name: column.finish() for name, column in columns.items()}, copy=False)  # type: ignore[attr-defined]
 
     def _find_header(self, expect: list[str]) -> tuple[list[str], str, int]:
         wanted = set(map(key, expect))
@@ -108,28 +112,32 @@ class CsvFile:
     def _blocks(self) -> Iterator[memoryview]:
         """The text after the header, in pieces that end where rows do. There is at least one."""
         header = re.compile(rb"(?:[^\r\n]*(?:\r\n?|\n|\Z)){%d}" % self._header_lines)
-        rest = None
+        rest, given = None, False
         for chunk in self.source.text_chunks(_BLOCK_BYTES):
             text = chunk[header.match(chunk).end() :] if rest is None else rest + chunk  # type: ignore[union-attr]
-            end = _end_of_last_row(text) if len(text) > _BLOCK_BYTES // 4 else 0
+            end = _end_of_last_row(text) if len(chunk) > _BLOCK_BYTES // 4 else 0
             rest = text[end:]
             if len(rest) > MAX_LINE_BYTES:
                 raise Error(f"{self.source} has a line past the limit of {MAX_LINE_BYTES >> 20} MiB.")
             if end:
+                given = True
                 yield memoryview(text)[:end]
-        yield memoryview(rest or b"\n")
+        if rest and self.source.ends_early:
+            rest = rest[: _end_of_last_row(rest)]
+        if rest or not given:
+            yield memoryview(rest or b"\n")
 
-    def _parsed(self, types: dict[str, pa.DataType], compact: bool) -> Iterator[_Block]:
+    def _parsed(self, types: dict[str, pa.DataType]) -> Iterator[_Block]:
         workers = min(pa.cpu_count(), 4)
         with ThreadPoolExecutor(workers) as pool:
             running: deque[Future[_Block]] = deque()
             for text in self._blocks():
-                running.append(pool.submit(self._parse, text, types, compact))
+                running.append(pool.submit(self._parse, text, types))
                 if len(running) > workers:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 
-    def _parse(self, text: memoryview, types: dict[str, pa.DataType], compact: bool) -> _Block:
+    def _parse(self, text: memoryview, types: dict[str, pa.DataType]) -> _Block:
         try:
             block = _Block(self._columns(text, types, None))
             # An empty row or a repeated header parses, in a file whose wanted columns are all text.
@@ -138,8 +146,14 @@ class CsvFile:
             untidy = True
         if untidy:
             block = self._parse_untidy(bytes(text), types)
-        if compact:
-            block.columns = {name: narrowed(column) for name, column in block.columns.items()}
+        if text[-1] not in b"\r\n":
+            lines = bytes(text[-(1 << 16) :]).splitlines()[-50:]
+            *others, last = (
+                len(line.rpartition(self._delimiter.encode())[2])
+                for line in lines
+                if line.strip() or line is lines[-1]
+            )
+            block.unfinished = len(others) > 1 and last < min(others) and bool(lines[-1].strip())
         return block
 
     def _columns(
@@ -178,7 +192,7 @@ class CsvFile:
         if f'{self._delimiter} "' in text[: _BLOCK_BYTES // 64]:
             text = text.replace(f'{self._delimiter} "', f'{self._delimiter}"')
         cells = self._columns(text.encode(), dict.fromkeys(types, pa.string()), block.bad_rows)
-        block.ends_badly = bool(block.bad_rows) and text.rstrip().endswith(block.bad_rows[-1].rstrip())
+        block.ends_badly = bool(block.bad_rows) and text.endswith(block.bad_rows[-1])
         trimmed = {name: pc.utf8_trim_whitespace(column).fill_null("") for name, column in cells.items()}
         blank = heading = np.True_
         for name, column in trimmed.items():
@@ -199,6 +213,11 @@ class CsvFile:
         self.cut_short = blocks[-1].ends_badly or self.source.ends_early
         if self.cut_short:
             self.notices.append(cut_short(self.source))
+        elif blocks[-1].unfinished:
+            message = (
+                f"{self.source} has no last line break, and its last value is shorter than those above it."
+            )
+            self.notices.append(Notice("file_cut_short", message, "If it was cut short, copy it again."))
         if bad_rows := bad_rows[: -1 if blocks[-1].ends_badly else None]:
             message = (
                 f"{len(bad_rows):,} rows of {self.source} do not have the header's {len(self.names)} fields "
@@ -234,13 +253,3 @@ def _end_of_last_row(text: bytes) -> int:
 
 def _whole_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def _joined(
-    pieces: list[pa.Array], kind: pa.DataType
-) -> pd.Categorical | np.ndarray | pd.arrays.IntegerArray:
-    if kind == _TEXT:
-        return categorical(pa.chunked_array(pieces, kind))
-    widest = max((piece.type for piece in pieces), key=lambda piece_type: piece_type.bit_width)
-    column = pa.chunked_array([piece if piece.type == widest else piece.cast(widest) for piece in pieces])
-    return column.to_numpy() if kind == pa.float64() else nullable(column)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -21,7 +21,7 @@ def architecture(major: int | None, minor: int | None) -> str | None:
     return {(9, 4): "gfx942", (9, 5): "gfx950"}.get((major or 0, minor or 0))
 
 
-def shape(grid: Sequence[Any], workgroup: Sequence[Any], call: pd.Series) -> dict[str, Any]:
+def shape(grid: Iterable[Any], workgroup: Iterable[Any], call: pd.Series) -> dict[str, Any]:
     """Grid and workgroup sizes in work-items. All but two launch functions count their grid in workgroups."""
     as_given = call.isin(_GRID_IN_WORK_ITEMS).to_numpy()
     columns = {}

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rocnb.errors import Error, Notice
-from rocnb.formats import csv_layouts, csv_sets, discovery, rocnb_file, rocprof_compute, rocprof_csv, runs
+from rocnb.formats import csv_layouts, csv_sets, discovery, rocprof_compute, rocprof_csv, runs
 from rocnb.formats.assembly import assemble
 from rocnb.formats.runs import Part
 from rocnb.formats.source import NotAProfile, Source, reading
@@ -21,6 +21,7 @@ from rocnb.tables import Tables
 Progress = Callable[[int, int, str], None]
 """Told how many files are done, how many there are, and which is next."""
 
+_SAVED = re.compile(rb"PK\x03\x04.{26}profile\.json", re.DOTALL)
 _V1_TRACE = re.compile(r'\{\s*"traceEvents":\s*\[\s*\{\s*\}|,\{"args"')
 _CHROME_KEYS = ('"schemaVersion"', '"traceEvents"', '"deviceProperties"')
 # An XSpace starts with a plane, which has an optional id and then its name.
@@ -72,7 +73,7 @@ class _Opened:
     def add(self, entry: discovery.Found) -> None:
         try:
             with reading(entry.name):
-                self._read(entry)
+                self._open(entry)
         except NotAProfile as error:
             suspect = not error.expected and (entry.named or bool(_PROFILE_NAME.search(entry.name)))
             self._skip(error, noted=suspect, weight=2 * suspect + error.expected)
@@ -101,7 +102,7 @@ class _Opened:
                 Notice("file_left_out", str(error), "The other files were loaded without it.")
             )
 
-    def _read(self, entry: discovery.Found) -> None:
+    def _open(self, entry: discovery.Found) -> None:
         if entry.path.is_dir():
             self._keep(
                 entry, [assemble(entry.name, rocprof_compute.read(entry.path))], at_once=bool(entry.archives)
@@ -110,12 +111,12 @@ class _Opened:
         source = Source(entry.path, entry.name)
         if not source.head:
             raise NotAProfile(f"{source} is empty, as when a job is killed before it writes its profile.")
-        if rocnb_file.holds(source):
-            self.parts += [Part(entry.name, tables, saved=True) for tables in rocnb_file.read(source)]
+        if _SAVED.match(source.head):
+            self.parts += [Part(entry.name, tables, saved=True) for tables in _read("rocnb_file", source)]
         elif discovery.is_archive(source):
             self._read_archive(entry, source)
         elif reader := _reader(source):
-            self._keep(entry, import_module(f"rocnb.formats.{reader}").read(source), self.many)
+            self._keep(entry, _read(reader, source), self.many)
         else:
             self.sheets += csv_layouts.read(source)
 
@@ -135,6 +136,10 @@ class _Opened:
                 else tables
             )
             self.parts.append(Part(entry.name, kept))
+
+
+def _read(reader: str, source: Source) -> list[Tables]:
+    return import_module(f"rocnb.formats.{reader}").read(source)
 
 
 def _reader(source: Source) -> str | None:

@@ -61,10 +61,6 @@ def _is_absent(name: str, table: pd.DataFrame) -> bool:
     return table.empty and not named and len(table.columns) == len(SCHEMA[name])
 
 
-def holds(source: Source) -> bool:
-    return source.head.startswith(b"PK\x03\x04") and source.head[30 : 30 + len(MANIFEST)] == MANIFEST.encode()
-
-
 def read(source: Source) -> list[Tables]:
     """Takes in the packed bytes at once, so that nothing done to the file later matters."""
     try:

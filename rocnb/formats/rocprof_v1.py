@@ -13,7 +13,7 @@ from rocnb.columns import field, frame, renamed, stacked, texts, wholes
 from rocnb.errors import Notice
 from rocnb.formats import csv_layouts, rocprof_csv, sdk
 from rocnb.formats.assembly import assemble
-from rocnb.formats.json_text import Record, decode
+from rocnb.formats.json_text import Layout, Record, decode
 from rocnb.formats.launches import runtime_of
 from rocnb.formats.source import NotAProfile, Source
 from rocnb.formats.sqlite import Database, quoted
@@ -96,7 +96,7 @@ def read(source: Source) -> list[Tables]:
     no_events = NotAProfile(f"{source} holds no events. Load the .csv or .db file beside it.", expected=True)
     if b'"BeginNs"' not in source.head:
         raise no_events
-    trace, notices = decode(source, _Trace, rb'"(?:ph|ts)"', b"]}")
+    trace, notices = decode(source, _Trace, Layout(rb"ph|ts", b"]}"))
     events = np.fromiter(trace.traceEvents, object)
     phase, section = texts(field(events, "ph")), wholes(field(events, "pid")).to_numpy("int64", na_value=-1)
     named = {_SECTIONS.get(event.args.name): event.pid for event in events[phase == "M"]}

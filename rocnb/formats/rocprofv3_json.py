@@ -14,7 +14,7 @@ from rocnb.errors import Notice
 from rocnb.formats import rocprofv3_records as records
 from rocnb.formats import sdk, sdk_counters
 from rocnb.formats.assembly import assemble
-from rocnb.formats.json_text import decode
+from rocnb.formats.json_text import Layout, decode
 from rocnb.formats.source import Source
 from rocnb.tables import Meta, Tables
 
@@ -34,7 +34,7 @@ _LAUNCH = {
 
 
 def read(source: Source) -> list[Tables]:
-    output, notices = decode(source, records.Output, rb'"(?:size|record|thread_id)"', b"]}}]}")
+    output, notices = decode(source, records.Output, Layout(rb"size|record|thread_id", b"]}}]}"))
     return [_Process(process).tables(source, notices) for process in output.processes]
 
 

@@ -124,23 +124,26 @@ def _add_pass(first: Tables, other: Tables) -> Tables:
     return first.replace(notices=other.notices, counters=stacked([first.counters, added]))
 
 
-def _with_ranks(parts: list[Part]) -> list[Part]:
-    """Takes ranks from names such as `rank3`, or from names that differ only by counting up from 0."""
-    said = [_RANK.findall("/".join(PurePath(part.name).parts[-3:])) for part in parts]
+def ranks_in_names(names: list[str]) -> list[int | None]:
+    """Ranks from names such as `rank3`, or from names that differ only by counting up from 0."""
+    said = [_RANK.findall("/".join(PurePath(name).parts[-3:])) for name in names]
     ranks = [int(numbers[-1]) if numbers else None for numbers in said]
-    words = [_NUMBER.split(part.name) for part in parts]
-    if not any(said) and len(parts) > 1 and len({len(split) for split in words}) == 1 and _overlap(parts):
+    words = [_NUMBER.split(name) for name in names]
+    if not any(said) and len(names) > 1 and len({len(split) for split in words}) == 1:
         varying = [column for column in zip(*words, strict=True) if len(set(column)) > 1]
         counted = [int(word) for word in varying[0] if word.isdecimal()] if len(varying) == 1 else []
-        if sorted(counted) == list(range(len(parts))):
+        if sorted(counted) == list(range(len(names))):
             ranks = list(counted)
     known = [rank for rank in ranks if rank is not None]
-    if len(set(known)) < len(known):
+    return ranks if len(set(known)) == len(known) else [None] * len(names)
+
+
+def _with_ranks(parts: list[Part]) -> list[Part]:
+    # Runs that were made one after another are numbered too.
+    if not any(_RANK.search(part.name) for part in parts) and (len(parts) == 1 or len(_stretches(parts)) > 1):
         return parts
-    return [
-        part if rank is None or part.saved else _with_rank(part, rank)
-        for part, rank in zip(parts, ranks, strict=True)
-    ]
+    ranks = zip(parts, ranks_in_names([part.name for part in parts]), strict=True)
+    return [part if rank is None or part.saved else _with_rank(part, rank) for part, rank in ranks]
 
 
 def _with_rank(part: Part, rank: int) -> Part:
@@ -148,10 +151,6 @@ def _with_rank(part: Part, rank: int) -> Part:
     if len(processes) != 1 or processes["rank"].notna().any():
         return part
     return replace(part, tables=part.tables.replace(processes=processes.assign(rank=rank)))
-
-
-def _overlap(parts: list[Part]) -> bool:
-    return len(_stretches(parts)) <= 1
 
 
 def _stretches(parts: list[Part]) -> list[Part]:

@@ -1,0 +1,74 @@
+"""Columns that are built piece by piece while a file streams past, so that it is never all in memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rocnb.columns import coded
+
+_WIDTHS = [(np.dtype(kind), np.iinfo(kind).min, np.iinfo(kind).max) for kind in ("i1", "i2", "i4", "i8")]
+
+
+class Numbers:
+    """Starts as `dtype`. Signed integers widen when a value needs it."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.values = np.zeros(0, dtype)
+        self._missing: list[np.ndarray] = []
+
+    def extend(self, piece: np.ndarray | pa.Array) -> None:
+        start = len(self.values)
+        if isinstance(piece, pa.Array):
+            if piece.null_count and self.values.dtype.kind != "f":
+                self._missing.append(start + np.flatnonzero(piece.is_null().to_numpy(zero_copy_only=False)))
+                piece = piece.fill_null(0)
+            piece = piece.to_numpy(zero_copy_only=False)
+        if len(piece) and self.values.dtype.kind == "i" and self.values.itemsize < piece.itemsize:
+            low, high = int(piece.min()), int(piece.max())
+            needed = next(dtype for dtype, least, most in _WIDTHS if least <= low and high <= most)
+            self.values = self.values.astype(np.promote_types(needed, self.values.dtype), copy=False)
+        # In place, which for a large array moves no data.
+        self.values.resize(start + len(piece), refcheck=False)
+        self.values[start:] = piece
+
+    def finish(self) -> Any:
+        if self.values.dtype.kind == "f":
+            return self.values
+        mask = np.zeros(len(self.values), bool)
+        for rows in self._missing:
+            mask[rows] = True
+        return pd.arrays.IntegerArray(self.values, mask)
+
+
+class Texts:
+    def __init__(self) -> None:
+        self._codes = Numbers(np.int8)
+        self._known: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def extend(self, piece: Iterable[Any] | pa.DictionaryArray) -> None:
+        if isinstance(piece, pa.DictionaryArray):
+            codes = self._encoded([*piece.dictionary.to_pylist(), None])
+            self._codes.extend(
+                codes[(piece.indices.fill_null(-1) if piece.null_count else piece.indices).to_numpy()]
+            )
+        else:
+            self._codes.extend(self._encoded(piece))
+
+    def finish(self) -> pd.Categorical:
+        return coded(self._codes.values, map(_text, self._known))
+
+    def _encoded(self, values: Iterable[Any]) -> np.ndarray:
+        return np.fromiter(map(self._known.__getitem__, values), np.int32)
+
+
+def _text(value: Any) -> str | None:
+    return (
+        value.decode(errors="replace") if isinstance(value, bytes) else None if value is None else str(value)
+    )
