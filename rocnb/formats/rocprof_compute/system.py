@@ -17,7 +17,7 @@ _TEXTS = {
     "rocm": ["rocm_version", "host_rocmver"],
     "workload": ["workload_name"],
 }
-_NUMBERS = {
+_WHOLES = {
     "compute_units": ["cu_per_gpu", "numCU"],
     "simds_per_cu": ["simd_per_cu", "numSIMD"],
     "max_waves_per_cu": ["max_waves_per_cu"],
@@ -33,8 +33,8 @@ _NUMBERS = {
     "lds_banks": ["lds_banks_per_cu", "LDSBanks"],
     "scalar_caches": ["sqc_per_gpu", "numSQC"],
     "memory_channels": ["num_memory_channels", "num_hbm_channels"],
-    "memory_peak": ["hbm_bw"],
 }
+_REALS = {"memory_peak": ["hbm_bw"]}
 _IN_KIB = ("memory_bytes", "l2_bytes")
 # By the term of `architectures.toml` that each is the ceiling of, in GB/s or GFLOP/s.
 _CEILINGS = {
@@ -49,28 +49,31 @@ _CEILINGS = {
 }
 
 
+Names = dict[str, list[str]]
+
+
 def system(path: Path) -> dict[str, Any]:
     """Columns of `devices`, with `rocm` and `workload`. What the tool could not read is left out."""
-    facts = _first_row(CsvFile(path, expect=_TEXTS["gfx"]), _TEXTS, _NUMBERS)
-    for name in facts.keys() & _NUMBERS.keys() - {"memory_peak"}:
-        facts[name] = round(facts[name] * (1024 if name in _IN_KIB else 1))
-    return facts
+    facts = _first_row(CsvFile(path, expect=_TEXTS["gfx"]), _TEXTS, _WHOLES, _REALS)
+    return facts | {name: facts[name] * 1024 for name in _IN_KIB if name in facts}
 
 
 def ceilings(path: Path) -> dict[str, float]:
     """The first GPU's, as rocprof-compute uses: its device numbers are not those of the dispatches."""
-    found = _first_row(CsvFile(path, expect=["device"]), {}, _CEILINGS)
+    found = _first_row(CsvFile(path, expect=["device"]), {}, {}, _CEILINGS)
     return {f"measured_{term}": value for term, value in found.items()}
 
 
-def _first_row(sheet: CsvFile, texts: dict[str, list[str]], numbers: dict[str, list[str]]) -> dict[str, Any]:
-    words, figures = (
+def _first_row(sheet: CsvFile, texts: Names, wholes: Names, reals: Names) -> dict[str, Any]:
+    """The first that has a number in it."""
+    words, counts, figures = (
         {name: ours for ours, names in wanted.items() for name in reversed(names) if name in sheet}
-        for wanted in (texts, numbers)
+        for wanted in (texts, wholes, reals)
     )
-    rows = sheet.read(texts=words, reals=figures)
-    cells = {ours: rows[name].array[0] for name, ours in (words | figures).items() if len(rows)}
-    facts = {ours: cell.strip() if isinstance(cell, str) else cell for ours, cell in cells.items()}
-    return {
-        ours: fact for ours, fact in facts.items() if not pd.isna(fact) and fact not in (0, "", "NA", "N/A")
-    }
+    rows = sheet.read(words, counts, figures)
+    cells = {ours: rows[name].array for name, ours in (words | counts | figures).items()}
+    numbers = [cells[ours] for ours in (counts | figures).values()]
+    row = next((row for row in range(len(rows)) if any(not pd.isna(each[row]) for each in numbers)), 0)
+    facts = {ours: column[row] for ours, column in cells.items() if len(rows) and not pd.isna(column[row])}
+    facts = {ours: fact.strip() if isinstance(fact, str) else fact for ours, fact in facts.items()}
+    return {ours: fact for ours, fact in facts.items() if fact not in (0, "", "NA", "N/A")}
