@@ -14,7 +14,7 @@ from rocnb.files import replacing
 from rocnb.views.document import document, framed
 from rocnb.views.markup import render
 from rocnb.views.names import short_names
-from rocnb.views.text import MOST_NOTICES, _aligned
+from rocnb.views.text import MOST_NOTICES, aligned
 from rocnb.views.timeline import panel
 
 _TONES = {FASTER: "good", SLOWER: "bad", NOISE: "muted", TOO_FEW: "warn", NEW: "", VANISHED: ""}
@@ -27,7 +27,7 @@ _LEAST_METRIC_CHANGE = 0.02
 def text(changes: Changes) -> str:
     lines = _opening(changes)
     for rows in _short_tables(changes):
-        lines += ["", *_aligned(rows, 2)]
+        lines += ["", *aligned(rows, 2)]
     return units.printable("\n".join(lines))
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from rocnb import units
-from rocnb.analysis.intervals import busy, busy_ns, pauses, window
+from rocnb.analysis.activity import by_device
+from rocnb.analysis.intervals import busy_ns, pauses, window
 from rocnb.analysis.memo import once
 from rocnb.errors import Notice
 from rocnb.tables import Tables
@@ -60,7 +61,11 @@ def _trust(tables: Tables) -> str:
     if notices:
         said = [f"Read with care: {units.plural(notices, 'notice')}."]
     else:
-        said = ["The capture is complete." if meta.origin in ("capture", "run") else "No problems found."]
+        said = [
+            "The capture is complete."
+            if meta.origin in ("capture", "run")
+            else "Read in full, with no notices."
+        ]
     if not any(map(tables.rows, ("dispatches", "copies", "samples", "counters"))):
         said.append("No GPU work was recorded." if notices else "It holds no GPU work.")
     if meta.emulated:
@@ -71,18 +76,20 @@ def _trust(tables: Tables) -> str:
 
 
 def _busy(tables: Tables, recorded: int | None) -> Figure:
+    """Over the same span as the breakdown: without a measured window, from the first GPU work to the last."""
     time = busy_ns(tables)
     if time is None or not recorded:
         return Figure("GPU busy", units.MISSING, "not measured")
+    if not time:
+        return Figure("GPU busy", units.percent(0))
     if tables.meta.serialized:
         return Figure("GPU busy", units.duration(time))
-    each = [intervals.total for intervals in busy(tables).values()]
-    if len(each) > 1:
-        mean = sum(each) / len(each)
-        return Figure(
-            "GPU busy", units.percent(mean / recorded), f"{units.duration(mean)}, mean of {len(each)}"
-        )
-    return Figure("GPU busy", units.percent(time / recorded), units.duration(time))
+    gpus = by_device(tables).values()
+    busy, span = sum(gpu.busy.total for gpu in gpus) / len(gpus), sum(gpu.wall_ns for gpu in gpus) / len(gpus)
+    note = units.duration(busy)
+    if units.duration(span) != units.duration(recorded):
+        note += f" of a {units.duration(span)} GPU span"
+    return Figure("GPU busy" if len(gpus) == 1 else "GPU busy, mean", units.percent(busy / span), note)
 
 
 def _kernels(tables: Tables) -> Figure:

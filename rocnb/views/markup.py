@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 from markupsafe import Markup, escape
 
 from rocnb import units
@@ -36,34 +35,35 @@ def pack(data: bytes | str, level: int = 6) -> Markup:
 
 @jinja2.pass_context
 def _short(context: jinja2.runtime.Context, name: Any) -> str:
-    if pd.isna(name):
+    if units.missing(name):
         return "(unnamed)"
     return context.get("labels", {}).get(name) or names.short_name(name)
 
 
+# These run for every cell of every table, where `Markup.format` would be most of the page's cost.
 @jinja2.pass_context
 def _kernel(context: jinja2.runtime.Context, name: Any) -> Markup:
-    full = "" if pd.isna(name) else name
-    shown = Markup('<span class="name" title="{}"><i style="background:{}"></i>{}</span>')
-    return shown.format(units.clipped(full), names.colour(full), _short(context, name))
+    full = "" if units.missing(name) else name
+    swatch = f'<i style="background:{names.colour(full)}"></i>'
+    title, short = escape(units.clipped(full)), escape(_short(context, name))
+    return Markup(f'<span class="name" title="{title}">{swatch}{short}</span>')
 
 
 def _bar(share: Any, text: str | None = None, tone: str = "") -> Markup:
-    width = 0 if pd.isna(share) else 100 * min(max(share, 0), 1)
-    shown = Markup('<span class="share {}"><span><i style="width:{:.1f}%"></i></span><b>{}</b></span>')
-    return shown.format(tone, width, units.percent(share) if text is None else text)
+    width = 0 if units.missing(share) else 100 * min(max(share, 0), 1)
+    bar = f'<span><i style="width:{width:.1f}%"></i></span>'
+    label = escape(units.percent(share) if text is None else text)
+    return Markup(f'<span class="share {escape(tone)}">{bar}<b>{label}</b></span>')
 
 
 def _label(name: Any) -> Markup:
-    shown = "(unnamed)" if pd.isna(name) else units.clipped(name)
-    return Markup('<span class="name" title="{0}">{0}</span>').format(shown)
+    shown = escape("(unnamed)" if units.missing(name) else units.clipped(name))
+    return Markup(f'<span class="name" title="{shown}">{shown}</span>')
 
 
 def _cell(value: Any, unit: str = "number", classes: str = "") -> Markup:
-    key = "" if pd.isna(value) else f"{value:.15g}"
-    return Markup(
-        f'<td class="number {escape(classes)}" data-value="{key}">{escape(_FILTERS[unit](value))}</td>'
-    )
+    key, shown = "" if units.missing(value) else f"{value:.15g}", escape(_FILTERS[unit](value))
+    return Markup(f'<td class="number {classes and escape(classes)}" data-value="{key}">{shown}</td>')
 
 
 def _show(**target: Any) -> Markup:
@@ -71,9 +71,9 @@ def _show(**target: Any) -> Markup:
     known = {
         key: str(int(value)) if key.endswith("_ns") else units.clipped(str(value))
         for key, value in target.items()
-        if not pd.isna(value)
+        if not units.missing(value)
     }
-    return Markup('data-show="{}" tabindex="0"').format(json.dumps(known))
+    return Markup(f'data-show="{escape(json.dumps(known))}" tabindex="0"')
 
 
 _FILTERS: dict[str, Any] = {
@@ -104,5 +104,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= _FILTERS
     environment.globals["show"] = _show
-    environment.tests["missing"] = pd.isna
+    environment.tests["missing"] = units.missing
     return environment

@@ -25,13 +25,15 @@ _VOCABULARIES = {
     "stall_reason",
 }
 _CELL = re.compile(r"In ?\[\d*\]")
-_ENDINGS = "py|pyx|ipynb|hip|cu|cuh|cl|c|cc|cpp|cxx|h|hh|hpp|inc|f90|rs|jl|so|co|hsaco|db|rpd|csv|json|gz|pb|rocnb|sh"
+_SOURCE_ENDINGS = "pyx?|ipynb|hip|cuh?|cl|[ch](?:c|h|pp|xx)?|inc|f90|rs|jl|sh"
+_ENDINGS = f"{_SOURCE_ENDINGS}|so|co|hsaco|db|rpd|csv|json|gz|pb|rocnb"
 _LETTER = r"[^\s/\\:;,\"'`()<>\[\]{}|]"
 _PATH = "|".join(
     [
         r"\b[a-z][a-z0-9+]*://\S*[^\s.,;)\"']",
         # From a root, whose folders may hold spaces.
-        rf"(?<![\w)>\]])(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]+(?:{_LETTER}+(?: {_LETTER}+){{0,3}}[/\\]+)*{_LETTER}+(?<!\.)",
+        r"(?<![\w)>\]])(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]+"
+        rf"(?:{_LETTER}+(?: {_LETTER}+){{0,3}}[/\\]+)*{_LETTER}+(?<!\.)",
         # From anywhere, if it ends as a file does: "train/forward" is a range's name.
         rf"(?<!{_LETTER})(?<![/\\])(?:{_LETTER}+[/\\])+{_LETTER}*\.[A-Za-z]\w{{0,7}}\b",
         rf"(?<!{_LETTER})(?<![/\\]){_LETTER}+\.(?:{_ENDINGS})\b(?:\.\d+)*",

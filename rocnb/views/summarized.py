@@ -9,14 +9,14 @@ from rocnb.views.document import document, framed
 from rocnb.views.markup import render
 from rocnb.views.names import short_names
 from rocnb.views.tabs.ranks import remarks, table_context
-from rocnb.views.text import MOST_NOTICES, _aligned
+from rocnb.views.text import MOST_NOTICES, aligned
 
 _KERNELS = 10
 
 
 def text(ranks: pd.DataFrame, kernels: pd.DataFrame, notices: list[Notice]) -> str:
     return units.printable(
-        "\n".join([*_opening(ranks, notices), *remarks(ranks), "", *_aligned(_top(kernels), 1)])
+        "\n".join([*_opening(ranks, notices), *remarks(ranks), "", *aligned(_top(kernels), 1)])
     )
 
 

@@ -28,14 +28,12 @@ def summary(tables: Tables, rows: int = 10) -> str:
         lines.append("! The rest are in .notices.")
     lines += [
         "",
-        *_aligned(
-            [[label, f"{value} ({note})" if note else value] for label, value, note in head.figures], 2
-        ),
+        *aligned([[label, f"{value} ({note})" if note else value] for label, value, note in head.figures], 2),
     ]
     for title, said in tabs.briefs(tables).items():
         lines += ["", title, *(_wrapped(line, "  ") for line in said)]
     if top := top_rows(tables, rows):
-        lines += ["", *_aligned(top, 1)]
+        lines += ["", *aligned(top, 1)]
     return units.printable("\n".join(lines))
 
 
@@ -80,7 +78,7 @@ def _wrapped(text: str, mark: str) -> str:
     )
 
 
-def _aligned(rows: list[list[str]], flush_left: int) -> list[str]:
+def aligned(rows: list[list[str]], flush_left: int) -> list[str]:
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [

@@ -77,6 +77,7 @@ def _encode(
     about = {
         "extent": [first - origin, last - origin],
         "measured": [time - origin for time in measured],
+        "loaded": tables.meta.start_ns is None,
         "pauses": (np.column_stack([pauses(tables).starts, pauses(tables).ends]) - origin).tolist(),
         "processes": outline(tables, shown),
         "busy": "unseen"

@@ -101,10 +101,12 @@
       in: () => timeline.zoom(0.5),
       out: () => timeline.zoom(2),
       fit: () => timeline.fit(),
+      work: () => timeline.setView(...timeline.work),
     };
-    for (const [name, action] of Object.entries(actions)) button(name).onclick = action;
+    if (timeline.workShare > 0.7) button("work").remove();
+    for (const [name, action] of Object.entries(actions)) button(name)?.addEventListener("click", action);
     timeline.query.oninput = () => timeline.find(timeline.query.value);
-    timeline.query.onkeydown = ({ key, shiftKey }) => key === "Enter" && timeline.step(shiftKey ? -1 : 1);
+    timeline.query.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && timeline.step(shiftKey ? -1 : 1));
   }
 
   function overview(timeline) {

@@ -130,6 +130,10 @@
         work.set(group.device, (work.get(group.device) ?? []).concat(lane.rows));
       }
     }
+    // One row for each GPU.
+    const busyRows = busy?.rows ?? [...work.values()].map(unionOfAll);
+    const firsts = busyRows.map(({ section, from }) => section.start[from]);
+    const lasts = busyRows.map(({ section, to }) => section.end[to - 1]);
     let details;
     const readDetails = async () => {
       const unpacked = await rocnb.unpack(text("details"), "deflate-raw");
@@ -139,8 +143,8 @@
       ...description,
       sections,
       origin: BigInt(description.origin),
-      // One row for each GPU.
-      busyRows: busy?.rows ?? [...work.values()].map(unionOfAll),
+      busyRows,
+      work: busyRows.length ? [Math.min(...firsts), Math.max(...lasts)] : null,
       busyIsMerged: Boolean(busy?.count),
       details: () => (details ??= readDetails()),
     };

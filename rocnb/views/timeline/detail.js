@@ -83,14 +83,18 @@
     // Whatever ran shows, however briefly; the more of a pixel it fills, the stronger.
     shade(pixels, searching) {
       const { cover, strongest, colour, matched, width } = this;
+      const empty = (from, to) => {
+        for (let x = Math.max(from, 0); x < Math.min(to, width); x++) if (strongest[x] >= 0) return false;
+        return true;
+      };
+      pixels.fill(0);
       for (let x = 0; x < width; x++) {
-        if (strongest[x] < 0) {
-          pixels[x] = 0;
-          continue;
-        }
-        const alone = !(strongest[x - 1] >= 0 || strongest[x + 1] >= 0);
+        if (strongest[x] < 0) continue;
+        // With nothing near to compare it with, a faint line would only be overlooked.
+        const alone = empty(x + 2, x + 8) && empty(x - 7, x - 1);
         const strength = matched[x] || alone ? 1 : 0.35 + 0.65 * Math.min(cover[x], 1);
         pixels[x] = colour[x] | ((strength * (searching && !matched[x] ? 45 : 255)) << 24);
+        if (alone && x + 1 < width && empty(x - 1, x)) pixels[x + 1] = pixels[x];
       }
     }
   }

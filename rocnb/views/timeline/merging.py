@@ -1,4 +1,4 @@
-"""Fitting a timeline into a budget, by merging short neighbours into blocks that keep their count and time."""
+"""Fitting a timeline into a budget, by merging short neighbours into blocks with their count and time."""
 
 from dataclasses import replace
 

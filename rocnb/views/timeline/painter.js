@@ -16,7 +16,7 @@
     }
 
     readTheme() {
-      const names = ["paper", "panel", "track", "line", "ink", "muted", "accent", "fill", "sans"];
+      const names = ["paper", "panel", "line", "ink", "muted", "accent", "fill", "sans"];
       this.theme = Object.fromEntries(names.map((name) => [name, rocnb.colour(`--${name}`)]));
     }
 
@@ -26,7 +26,9 @@
       Object.assign(this, { context, width: frame.width, height: frame.height });
       this.view = { start, end, ratio: Math.min(devicePixelRatio, 2) };
       this.top = STRIP - timeline.scrolled;
-      context.translate(frame.left, frame.top);
+      // Without Bokeh's shift of half a pixel, which suits lines and blurs bars.
+      const { a: scale } = context.getTransform();
+      context.setTransform(scale, 0, 0, scale, Math.round(frame.left * scale), Math.round(frame.top * scale));
       context.font = `11px ${this.theme.sans}`;
       context.textBaseline = "middle";
       context.textAlign = "left";
@@ -70,8 +72,9 @@
       context.imageSmoothingEnabled = false;
       bands.forEach((band, line) => {
         const y = this.top + band.top;
-        if (band.rule) this.fill(theme.line, 0, y - 2.5, this.width, 0.5);
-        if (!band.row) this.fill(band.process ? theme.track : theme.panel, 0, y, this.width, band.height);
+        if (band.rule) this.fill(`${theme.line}80`, 0, y - 2, this.width, 1);
+        if (!band.row) this.fill(theme.panel, 0, y, this.width, band.height);
+        if (band.process) this.fill(theme.line, 0, y, this.width, 1);
         const [inset, height] = band.row ? [1, BAR] : [6, 10];
         context.drawImage(scratch.canvas, 0, line, across, 1, 0, y + inset, this.width, height);
         if (band.row) this.bars(band.row, y + 1, found[line]);

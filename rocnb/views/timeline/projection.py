@@ -22,7 +22,7 @@ def lookup(among: pd.DataFrame, key: str, events: pd.DataFrame, column: str) -> 
 
 
 def projected_ranges(tables: Tables) -> pd.DataFrame:
-    """A row for each range and GPU, with `source`, the range's row. Operators within operators are left out."""
+    """A row for each range and GPU, with `link`, the range's row. Inner operators are left out."""
     ranges = tables.table("ranges", ["process", "range_id", "parent_id", "name", "kind"])
     parent = lookup(ranges, "range_id", ranges, "parent_id")
     operator = np.append((ranges["kind"] == "operator").to_numpy(), False)
@@ -34,7 +34,7 @@ def projected_ranges(tables: Tables) -> pd.DataFrame:
         pieces.append((rows, np.full(len(rows), device), first[rows], last[rows]))
     rows, devices, starts, ends = map(np.concatenate, zip(*pieces or [[parent[:0]] * 4], strict=True))
     projected = ranges[["process", "name", "kind"]].take(rows).reset_index(drop=True)
-    return projected.assign(source=rows, device=devices, start_ns=starts, end_ns=ends)
+    return projected.assign(link=rows, device=devices, start_ns=starts, end_ns=ends)
 
 
 def _launched(tables: Tables, ranges: pd.DataFrame) -> dict[int, list[np.ndarray]]:

@@ -78,7 +78,6 @@ def sections(tables: Tables) -> dict[str, Section]:
     launched = ["process", "start_ns", "end_ns", "correlation_id"]
     calls = tables.table("calls", [*launched, "name", "thread", "domain", *FACTS["calls"]])
     if tables.rows("ranges") and len(frame := projected_ranges(tables)):
-        frame = frame.rename(columns={"source": "link"})
         found["projected"] = arrange(frame, integers(frame["device"]), ["Ranges"])
     if tables.rows("dispatches"):
         own = ["kernel", "dispatch_id", "device", "stream", "queue", "range"]

@@ -19,20 +19,24 @@
       this.above = rocnb.plot.AXIS + rocnb.Painter.STRIP;
       this.layout = new rocnb.Layout(data.processes, room());
       this.search = new rocnb.Search(data.sections);
-      [this.limits, this.home] = [data.extent, data.measured].map(([start, end]) => {
+      [this.limits, this.home, this.work] = [data.extent, data.measured, data.work ?? data.measured].map(([start, end]) => {
         const margin = Math.max((end - start) * 0.008, (NARROWEST - (end - start)) / 2);
         return [start - margin, end + margin];
       });
+      this.workShare = (this.work[1] - this.work[0]) / (this.home[1] - this.home[0]);
+      // A file often starts with a long wait for the program to load, which nobody asked to measure.
+      const opening = data.loaded && this.workShare < 0.1 ? this.work : this.home;
       const painter = new rocnb.Painter(this);
       const painted = new Promise((resolve) => (this.onPainted = resolve));
-      const plot = rocnb.plot.create(...this.home, (context, frame) => {
+      const plot = rocnb.plot.create(...opening, (context, frame) => {
         painter.paint(context, frame);
         this.onPainted();
       });
       this.range = plot.range;
       this.range.change.connect(() => this.moved());
       const gpus = data.busyRows.length;
-      this.part(".strip-title").textContent = gpus > 1 ? `GPU busy, mean of ${gpus}` : "GPU busy";
+      this.part(".strip-title").textContent = gpus > 1 ? `${gpus} GPUs busy` : "GPU busy";
+      this.part(".margin").classList.toggle("nested", data.processes.length > 1);
       this.arrange();
       this.moved();
       this.view = await plot.mount(this.part(".plot"));
@@ -237,11 +241,11 @@
         this.fitSelection();
         return this.inspect();
       }
-      this.fit();
       if (!first) return this.choose(null);
-      // Many matches show best as a pattern across the whole profile.
+      // Many matches show best as a pattern, from the first to the last.
+      const last = this.search.step(null, Infinity, -1);
       const shown = this.goTo(first);
-      if (this.search.total > 1) this.fit();
+      if (this.search.total > 1) this.surround(first.start, last.row.section.end[last.index], 0.02);
       return shown;
     }
   }

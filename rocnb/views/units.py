@@ -1,3 +1,0 @@
-"""Moved to rocnb.units."""
-
-from rocnb.units import *  # noqa: F403
