@@ -123,11 +123,11 @@ class Profile:
 
         return metrics(self.tables, by)
 
-    def hotspots(self, by: str = "line", **counts: Any) -> pd.DataFrame:
+    def hotspots(self, by: str = "line") -> pd.DataFrame:
         """PC samples by `line`, `instruction` or `kernel`, hottest first."""
         from rocnb.analysis.hotspots import hotspots
 
-        return hotspots(self.tables, by, **counts)
+        return hotspots(self.tables, by)
 
     def ranks(self) -> pd.DataFrame:
         """Compute, communication and idle time for each rank of a distributed job."""
@@ -168,6 +168,34 @@ class Profile:
     def to_perfetto(self, path: File) -> Path:
         """Write a Perfetto trace, with flows from each launch to its kernels."""
         from rocnb.formats.perfetto import write
+
+        return write(self.tables, Path(path))
+
+    def with_counts(
+        self, profraw: File | Iterable[File], binary: File, *, llvm: File | None = None
+    ) -> Profile:
+        """This profile with each line's execution count, from an instrumented `binary`'s `.profraw`."""
+        from rocnb.formats.llvm_counts import with_counts
+
+        return Profile(with_counts(self.tables, profraw, binary, llvm))
+
+    def hlo(self, compiled: Any = None) -> pd.DataFrame:
+        """GPU time by XLA's HLO instruction. `compiled` ties the kernels that XLA did not annotate."""
+        from rocnb.analysis.hlo import instruction_times
+        from rocnb.formats.pgle import module_text
+
+        return instruction_times(self.tables, module_text(compiled))
+
+    def to_pgle(self, path: File | None = None, compiled: Any = None) -> bytes | Path:
+        """Instruction costs for XLA's scheduler: bytes for `fdo_profile`, or a `.pbtxt` or `.pb` file."""
+        from rocnb.analysis.hlo import costs
+        from rocnb.formats.pgle import export, module_text
+
+        return export(*costs(self.tables, module_text(compiled)), None if path is None else Path(path))
+
+    def to_llvm_profile(self, path: File) -> Path:
+        """Write the PC samples for `clang -fprofile-sample-use`."""
+        from rocnb.formats.llvm_samples import write
 
         return write(self.tables, Path(path))
 

@@ -141,7 +141,7 @@ class RocnbMagics(Magics):
         before = self.shell.user_ns.get(arguments.vs)
         if arguments.vs and not isinstance(before, Profile):
             raise Error(
-                f"--vs needs a profile, and {arguments.vs!r} is not one. Make it with `%%rocprof -o {arguments.vs}`."
+                f"{arguments.vs!r} is not a profile. Make one for --vs with `%%rocprof -o {arguments.vs}`."
             )
         return before
 

@@ -90,7 +90,7 @@ def performance_level(gpu: Any) -> str | None:
 
 
 def _posix(pattern: str) -> str:
-    """Python's usual shorthands, as `regcomp` spells them. Laziness does not change whether a name matches."""
+    """Python's usual shorthands, as `regcomp` spells them. Laziness never decides a match."""
 
     def translate(found: re.Match[str]) -> str:
         token = found[0]

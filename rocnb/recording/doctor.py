@@ -1,6 +1,6 @@
 """What works on this machine, and how to fix the rest.
 
-Whatever touches the GPU runs in a child process with a deadline, since a broken installation may hang or abort.
+Whatever touches the GPU runs in a child process with a deadline, as a broken ROCm may hang or abort.
 """
 
 import json

@@ -57,7 +57,7 @@ class SpoolFolder:
 
 def cannot_record(errno: int | None, folder: Path) -> Error:
     return Error(
-        f"Cannot record in {folder}: {os.strerror(errno or 0)}. Free some space, or set TMPDIR to another folder."
+        f"Cannot record in {folder}: {os.strerror(errno or 0)}. Free some space, or set TMPDIR elsewhere."
     )
 
 

@@ -58,7 +58,7 @@ def add_arguments(parser: ArgumentParser, *, one_counter_word: bool = False) -> 
         nargs="?" if one_counter_word else "*",
         const="overview" if one_counter_word else None,
         metavar="NAME",
-        help="count: overview (the default), sol, memory, compute, lds, occupancy, roofline, all, or counters",
+        help="overview (the default), sol, memory, compute, lds, occupancy, roofline, all, or counters",
     )
     add("--kernels", metavar="REGEX", help="count only the kernels whose names hold a match")
     add("--replay", action="store_true", help="run once for each pass of counters")

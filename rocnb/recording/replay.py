@@ -14,7 +14,7 @@ _KEY = ["process", "dispatch_id"]
 
 
 def joined(runs: Sequence[Tables]) -> Tables:
-    """A launch is matched by its kernel, its shape and its turn among the like, if there are as many of them."""
+    """A launch is matched by kernel, shape and turn among the like, if both runs have as many of them."""
     first = _launches(runs[0])
     counters, notices, differing = [runs[0].counters], [], set()
     for run in runs[1:]:

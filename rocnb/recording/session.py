@@ -131,7 +131,7 @@ class Session:
         if native.watch_lines(self._cell.file, self._cell.function, library_prefixes()):
             self._draining.callback(native.unwatch_lines)
         else:
-            message = f"Python lines are missing, as rocnb cannot read the frames of Python {sys.version.split()[0]}."
+            message = f"Lines are missing: rocnb cannot read the frames of Python {sys.version.split()[0]}."
             self._notices.append(Notice("no_lines", message, "Use CPython 3.10 to 3.14, or update rocnb."))
 
     def _read(self, stopped_ns: int) -> Tables:

@@ -53,7 +53,7 @@ def _of_the_tool(spool: Spool) -> Iterator[Notice]:
     elif status.sdk_version > _NEWEST_KNOWN_SDK:
         yield Notice(
             "newer_sdk",
-            f"rocprofiler-sdk {tool.version_text(status.sdk_version)} is newer than any that rocnb was checked on.",
+            f"rocprofiler-sdk {tool.version_text(status.sdk_version)} is newer than rocnb knows.",
             "`rocnb doctor` tests whether it counts kernels rightly.",
         )
     if spool.header.legacy_ranges_missed:
@@ -69,13 +69,13 @@ def _of_the_spool(spool: Spool) -> Iterator[Notice]:
     if error == errno.EFBIG and not spool.header.abandoned:
         yield Notice(
             "spool_limit",
-            f"Recording stopped at its limit of {units.size(spool.header.limit_bytes)}, and the rest is missing.",
-            "Profile less, or raise the limit with `rocnb.setup(spool_limit=...)` or `rocnb run --spool-limit`.",
+            f"Recording stopped at its limit, {units.size(spool.header.limit_bytes)}. The rest is missing.",
+            "Profile less, or raise it with `rocnb.setup(spool_limit=...)` or `rocnb run --spool-limit`.",
         )
     elif error and error != errno.EFBIG:
         yield Notice(
             "disk_full",
-            f"Recording stopped early, and the rest is missing: {os.strerror(error)} in {spool.path.parents[1]}.",
+            f"Recording stopped early: {os.strerror(error)} in {spool.path.parents[1]}. The rest is missing.",
             "Free some space, or set TMPDIR to a folder on another disk.",
         )
 
@@ -103,7 +103,7 @@ def _death(tables: Tables, unfinished: dict[str, int]) -> Notice:
         "died",
         f"The process ended before its recording did. {_launches(unfinished)} launched but never completed"
         f"{_where(tables)}.",
-        "They are the rows of `.dispatches` and `.copies` with no times. After a GPU fault, suspect the first.",
+        "They have no times in `.dispatches` and `.copies`. After a GPU fault, suspect the first.",
     )
 
 
@@ -112,7 +112,7 @@ def _of_reconciling(tables: Tables, late: bool) -> Iterator[Notice]:
         cause = " The GPU was in use before rocnb was loaded, and queues of that time are not traced." * late
         yield Notice(
             "loaded_late" if late else "launches_unseen",
-            f"{units.plural(unseen, 'launch', 'launches')} gave no kernel record, so GPU work is missing.{cause}",
+            f"GPU work is missing: {units.plural(unseen, 'launch', 'launches')} gave no kernel.{cause}",
             RESTART if late else _DOCTOR,
         )
     if unnamed := int(tables.table("dispatches", ["kernel"])["kernel"].isna().sum()):

@@ -1,0 +1,67 @@
+import pytest
+from IPython.core.error import UsageError
+
+import rocnb
+from rocnb.magics.parsing import Parser
+
+
+@pytest.mark.parametrize(
+    ("line", "counters", "statement"),
+    [
+        ("step(x, '-q')", None, "step(x, '-q')"),
+        ("-q -o p  y = {'a':  1}", None, "y = {'a':  1}"),
+        ("--counters step(x)", "overview", "step(x)"),
+        ("--counters y = f(x)", "overview", "y = f(x)"),
+        ("--counters sol,lds f(x)", "sol,lds", "f(x)"),
+        ("--name 'two words' --counters=lds -- -f(x)", "lds", "-f(x)"),
+    ],
+)
+def test_a_statement_is_left_exactly_as_typed(line, counters, statement):
+    arguments, rest = Parser("%rocprof", "STATEMENT").split_leading(line)
+    assert (arguments.counters, rest) == (counters, statement)
+
+
+def test_a_pattern_keeps_its_backslashes():
+    assert Parser("%%rocprof").parse_line(r"--counters --kernels gemm\d{2}$").kernels == r"gemm\d{2}$"
+
+
+@pytest.mark.parametrize("line", ["--nonesuch", "-o 3x", "-o class", "--name 'open", "stray"])
+def test_a_wrong_line_is_a_usage_error(line):
+    with pytest.raises(UsageError):
+        Parser("%%rocprof").parse_line(line)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"counters": True, "pc_sampling": True}, "hang"),
+        ({"kernels": "gemm"}, "only with --counters"),
+        ({"counters": True, "kernels": "("}, "not a regular expression"),
+        ({"counters": True, "kernels": "(?i)gemm"}, "no flags"),
+        ({"counters": True, "replay": True}, "cannot be replayed"),
+        ({"html": "/no/such/folder/p.html"}, "no folder"),
+        ({"save": "."}, "is a folder"),
+        ({"colour": 1}, "no option 'colour'"),
+    ],
+)
+def test_wrong_options_are_refused_before_the_block(options, cause):
+    with pytest.raises(rocnb.Error, match=cause):
+        rocnb.capture(**options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"spool_limit": 10}, {"wait_seconds": "long"}, {"pc_sampling_interval": 1024}, {"spool_limit": 1e30}],
+)
+def test_wrong_settings_are_refused(options):
+    with pytest.raises(rocnb.Error, match=next(iter(options))):
+        rocnb.setup(**options)
+
+
+def test_a_capture_writes_what_it_is_asked_to_and_is_the_last(tmp_path):
+    with rocnb.capture("named", save=tmp_path / "p.rocnb", html=tmp_path / "p.html") as p:
+        with pytest.raises(rocnb.Error, match="still running"):
+            p.kernels()
+    assert rocnb.last() is p
+    assert rocnb.load(tmp_path / "p.rocnb").meta.name == "named"
+    assert "named" in (tmp_path / "p.html").read_text()
