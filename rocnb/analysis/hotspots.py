@@ -1,11 +1,13 @@
 """Where in a kernel the PC samples fell, and why waves stalled there."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.sampled_code import listing, sites, waits
+from rocnb.analysis.sampled_code import Sampled, Site, listing, sampled, sources, waits
 from rocnb.errors import Error
 from rocnb.tables import Tables
 
@@ -22,7 +24,15 @@ STALLS = {
     "NONE": "no reason given",
 }
 _Z = 1.959964  # for 95%
-_OWN_LINE = {"own_file": "file", "own_line": "line"}
+_WHOLE = {
+    "offset": "UInt64",
+    "line": "Int32",
+    "process": "Int32",
+    "code_object": "Int64",
+    "executions": "Int64",
+}
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Coverage(NamedTuple):
@@ -36,54 +46,42 @@ class Coverage(NamedTuple):
 
 def hotspots(tables: Tables, by: str = "line") -> pd.DataFrame:
     """Shares are of all valid samples: those of no known kernel or line have rows with that value missing."""
-    if by not in ("line", "instruction", "kernel"):
-        raise Error(f"Hot spots are by 'line', 'instruction' or 'kernel', not by {by!r}.")
-    sampled = sites(tables)
+    if by == "line":
+        return _by_line(tables)
+    if by == "instruction":
+        return _by_instruction(tables)
     if by == "kernel":
-        table = summed(sampled, ["kernel"])
-    elif by == "line":
-        table = summed(sampled, ["kernel", "own_file", "own_line", "source"], ["executions"])
-        table = _with_executions(table.rename(columns=_OWN_LINE))
-    else:
-        table = _by_instruction(tables, sampled)
-    return table.sort_values("samples", ascending=False, kind="stable", ignore_index=True)
+        firsts, measures = summed(sampled(tables), lambda site: site.kernel)
+        return pd.DataFrame(_columns(["kernel"], [(kernel,) for kernel in firsts]) | measures)
+    raise Error(f"Hot spots are by 'line', 'instruction' or 'kernel', not by {by!r}.")
 
 
 def coverage(tables: Tables) -> Coverage:
-    sampled = sites(tables)
-    unknown_code = sampled["code_object"].isna() & sampled["instruction"].isna()
+    sites, counts = sampled(tables)
     # A file of samples alone names no kernels, which is not the samples' fault.
-    no_kernel = sampled["kernel"].isna() & (sampled["kernel"].notna().any() or tables.rows("dispatches") > 0)
+    named = any(site.kernel for site in sites) or tables.rows("dispatches")
+    lost = [
+        index
+        for index, site in enumerate(sites)
+        if (named and site.kernel is None) or (site.code_object is None and site.code.instruction is None)
+    ]
     return Coverage(
-        samples=int(sampled["samples"].sum()),
+        samples=int(counts["samples"].sum()),
         invalid=tables.meta.details.get("pc_sampling", {}).get("invalid"),
-        unattributed=int(sampled["samples"][unknown_code | no_kernel].sum()),
-        stochastic=bool(sampled["issued"].any() or sampled["stalled"].any()),
+        unattributed=int(counts["samples"][lost].sum()),
+        stochastic=bool(counts["issued"].any() or counts["stalled"].any()),
     )
 
 
-def summed(sampled: pd.DataFrame, keys: list[str], kept: list[str] | None = None) -> pd.DataFrame:
-    """Adds up rows of `sites` by `keys`, with shares of them all and the first value of each of `kept`."""
-    reasons = [name for name in sampled if str(name).startswith("stalled_")]
-    groups = sampled.groupby(keys, dropna=False)
-    sums = groups[["samples", "lanes", "samples_with_lanes", "issued", "stalled", *reasons]].sum()
-    table = sums.index.to_frame(index=False)
-    sums = sums.reset_index(drop=True)
-    if kept:
-        table[kept] = groups[kept].first().reset_index(drop=True)
-    total = sums["samples"].sum()
-    table["samples"] = sums["samples"]
-    table["share"] = sums["samples"] / total
-    table["share_low"], table["share_high"] = _wilson(sums["samples"], total)
-    table["active_lanes"] = sums["lanes"] / sums["samples_with_lanes"]
-    known = sums["issued"] + sums["stalled"] > 0
-    table[["issued", "stalled"]] = sums[["issued", "stalled"]].astype("Int64").where(known)
-    table["stall"] = None
-    if reasons:
-        commonest = sums[reasons].idxmax(axis=1).map(stall_in_words)
-        table["stall"] = commonest.where(sums[reasons].any(axis=1))
-        table[reasons] = sums[reasons].astype("Int64").where(known)
-    return table
+def summed(chosen: Sampled, key: Callable[[Site], Key]) -> tuple[dict[Key, Site], dict[str, Any]]:
+    """Adds sites up by `key`, hottest first. Gives a site of each key, and the columns of measures."""
+    numbers: dict[Key, int] = {}
+    groups = np.array([numbers.setdefault(key(site), len(numbers)) for site in chosen.sites], np.intp)
+    sums = {name: np.bincount(groups, each).astype(np.int64) for name, each in chosen.counts.items()}
+    order = np.argsort(-sums["samples"], kind="stable")
+    keys, firsts = list(numbers), np.unique(groups, return_index=True)[1]
+    examples = {keys[group]: chosen.sites[firsts[group]] for group in order}
+    return examples, _measures({name: each[order] for name, each in sums.items()})
 
 
 def stall_in_words(column: str) -> str:
@@ -92,33 +90,73 @@ def stall_in_words(column: str) -> str:
     return STALLS.get(reason.upper(), reason.replace("_", " "))
 
 
-def _wilson(hits: pd.Series, total: int) -> tuple[pd.Series, pd.Series]:
+def _measures(sums: dict[str, np.ndarray]) -> dict[str, Any]:
+    samples, total = sums["samples"], sums["samples"].sum() or 1
+    reasons = [name for name in sums if name.startswith("stalled_")]
+    unknown = sums["issued"] + sums["stalled"] == 0
+    words = np.array([None, *map(stall_in_words, reasons)], object)
+    commonest = np.argmax([np.zeros(len(samples)), *(sums[name] for name in reasons)], axis=0)
+    low, high = _wilson(samples.astype(float), total)
+    return {
+        "samples": samples,
+        "share": samples / total,
+        "share_low": low,
+        "share_high": high,
+        "active_lanes": sums["lanes"]
+        / np.where(sums["samples_with_lanes"], sums["samples_with_lanes"], np.nan),
+        **{name: pd.arrays.IntegerArray(sums[name], unknown) for name in ("issued", "stalled")},
+        "stall": words[commonest],
+        **{name: pd.arrays.IntegerArray(sums[name], unknown) for name in reasons},
+    }
+
+
+def _wilson(hits: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
     middle = (hits + _Z**2 / 2) / (total + _Z**2)
     half = _Z * np.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
-    return (middle - half).clip(upper=hits / total), (middle + half).where(hits < total, 1.0)
+    return middle - half, np.where(hits < total, middle + half, 1.0)
 
 
-def _with_executions(table: pd.DataFrame) -> pd.DataFrame:
-    executions = table.pop("executions")
-    if executions.notna().any():
-        after = list(table).index("share_high") + 1
-        table.insert(after, "executions", executions)
-        ran = executions.to_numpy("float64", na_value=np.nan)
-        # A count is of every kernel that has the line, so it is set against all their samples.
-        samples = table.groupby(["file", "line"], dropna=False)["samples"].transform("sum")
-        table.insert(after + 1, "samples_per_execution", samples / np.where(ran > 0, ran, np.nan))
-    return table
-
-
-def _by_instruction(tables: Tables, sampled: pd.DataFrame) -> pd.DataFrame:
-    keys = ["kernel", "row", "offset", "instruction", "file", "line", "inlined_at"]
-    table = summed(sampled, keys, ["process", "code_object"])
-    code = listing(tables)
-    offsets, texts = code["offset"].tolist(), code["instruction"].tolist()
-    awaited = {
-        wait: "; ".join(f"{offsets[row]:#x} {texts[row]}" for row in rows)
-        for wait, rows in waits(tables).items()
-        if rows
+def _columns(names: list[str], rows: list[tuple[Any, ...]]) -> dict[str, Any]:
+    columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
+    return {
+        name: pd.array(values, _WHOLE[name]) if name in _WHOLE else np.array(values, object)  # type: ignore[call-overload]
+        for name, values in columns.items()
     }
-    table["waits_for"] = pd.Series([awaited.get(row) for row in table.pop("row")], dtype=object)
-    return table
+
+
+def _by_line(tables: Tables) -> pd.DataFrame:
+    known = sources(tables)
+
+    def line_of(site: Site) -> tuple[Any, ...]:
+        place = next(iter(site.code.own_places), (None, None))
+        return site.kernel, *place, *known.at(place, site.process)
+
+    firsts, measures = summed(sampled(tables), line_of)
+    columns = _columns(["kernel", "file", "line", "source", "executions"], list(firsts))
+    executions = columns.pop("executions")
+    if not executions.isna().all():
+        # A count is of every kernel that has the line, so it is set against all their samples.
+        of_line: Counter[Any] = Counter()
+        for key, samples in zip(firsts, measures["samples"], strict=True):
+            of_line[key[1:3]] += samples
+        measures["executions"] = executions
+        measures["samples_per_execution"] = [of_line[key[1:3]] / (key[4] or np.nan) for key in firsts]
+    return pd.DataFrame(columns | measures)
+
+
+def _by_instruction(tables: Tables) -> pd.DataFrame:
+    code, awaited = listing(tables).code, waits(tables)
+    firsts, measures = summed(sampled(tables), lambda site: (site.kernel, site.row, site.code))
+
+    def waits_for(site: Site) -> str | None:
+        rows = () if site.row is None else awaited.get(site.row, ())
+        return "; ".join(f"{code[row].offset:#x} {code[row].instruction}" for row in rows) or None
+
+    first = ["kernel", "offset", "instruction", "file", "line"]
+    last = ["waits_for", "inlined_at", "process", "code_object"]
+    rows = [
+        (site.kernel, *site.code[:4], waits_for(site), site.code.inlined_at, site.process, site.code_object)
+        for site in firsts.values()
+    ]
+    columns = _columns(first + last, rows)
+    return pd.DataFrame({name: columns.pop(name) for name in first} | measures | columns)

@@ -1,8 +1,10 @@
 """Samples reduced to distinct places in the code. Nothing after this grows with the number of samples."""
 
 import re
+from collections import defaultdict
 from functools import lru_cache
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from rocnb.analysis.memo import once
 from rocnb.analysis.waits import awaited, limits
 from rocnb.tables import Tables
 
-ADDRESS = ["process", "code_object", "offset"]
+_ADDRESS = ["process", "code_object", "offset"]
 _DESCRIPTION = ["instruction", "file", "line", "inlined_at"]
 _LIBRARY = re.compile(
     r"^/opt/rocm[^/]*/(include|lib|llvm)/|^/usr/(include|lib)/|/include/(hip|c\+\+)/|/lib/clang/"
@@ -21,104 +23,157 @@ _LIBRARY = re.compile(
 Place = tuple[str, int]
 
 
-@once
-def listing(tables: Tables) -> pd.DataFrame:
-    """`instructions` in order, with a number for each `function`.
+class Code(NamedTuple):
+    """One instruction. Whatever is not known is None."""
 
-    One function is loaded again on every GPU and in every process, so `row` is where the first copy of an
-    instruction is. Functions that only share a name, as a tuned Triton kernel's variants do, stay apart.
+    offset: int | None
+    instruction: str | None
+    file: str | None
+    line: int | None
+    inlined_at: str | None
+    branch_target: int | None = None
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        """Its own line, then each call through which it was inlined. An unknown line is 0."""
+        return _places(self.file, self.line, self.inlined_at)
+
+    @property
+    def own_places(self) -> tuple[Place, ...]:
+        """Its known lines, from the innermost that is not in a library's header."""
+        return _own_places(self.file, self.line, self.inlined_at)
+
+
+class Function(NamedTuple):
+    name: str | None
+    rows: range  # of the listing's `code`
+    whole: bool  # false if a file lists only sampled instructions
+
+
+class Listing(NamedTuple):
+    """Each function once, though every GPU and process loads it again.
+
+    Functions that only share a name, as a tuned Triton kernel's variants do, stay apart.
     """
-    extras = ["inlined_at", "symbol", "context", "branch_target", "wave_size"]
-    code = tables.table("instructions", [*ADDRESS, "kernel", "instruction", "file", "line", *extras])
-    code = code.drop_duplicates(ADDRESS).sort_values(ADDRESS, ignore_index=True)
-    owners = _numbered(code, ["process", "code_object", "kernel", "symbol"])
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
-    content = _numbered(code, ["kernel", "offset", *_DESCRIPTION])
-    rows, functions = np.arange(len(code)), np.zeros(len(code), int)
-    first: dict[bytes, int] = {}
-    for start, end in zip(starts, [*starts[1:], len(code)], strict=False):
-        functions[start:end] = first.setdefault(content[start:end].tobytes(), start)
-        rows[start:end] += functions[start] - start
-    return code.assign(row=rows, function=functions)
+
+    code: list[Code]
+    functions: list[Function]  # of each row
+    rows: dict[tuple[Any, ...], int]  # by process, code object and offset
+
+
+class Site(NamedTuple):
+    """Where some samples fell. Files without addresses tell sites apart by their text."""
+
+    kernel: str | None
+    process: int | None
+    code_object: int | None
+    row: int | None  # in the listing
+    code: Code
+
+
+class Sampled(NamedTuple):
+    sites: list[Site]
+    counts: dict[str, np.ndarray]  # for each site, and all can be added up
+
+    def take(self, chosen: list[int]) -> "Sampled":
+        return Sampled([self.sites[i] for i in chosen], {k: each[chosen] for k, each in self.counts.items()})
+
+
+class Sources:
+    def __init__(self, tables: Tables) -> None:
+        table = tables.table("sources", ["process", "file", "line", "source", "executions"])
+        self._lines: dict[Place, dict[int | None, Any]] = defaultdict(dict)
+        for process, file, line, *known in _rows(table):
+            self._lines[file, line].setdefault(process, tuple(known))
+
+    def at(self, place: Any, process: int | None) -> tuple[str | None, int | None]:
+        """The line's text and how often it ran: in this process, or else in any other."""
+        found = self._lines.get(place) or {None: (None, None)}
+        return found.get(process) or next(iter(found.values()))
 
 
 @once
-def sites(tables: Tables) -> pd.DataFrame:
-    """One row for each kernel and address, with counts that can be added up.
+def sources(tables: Tables) -> Sources:
+    return Sources(tables)
 
-    `row` is its place in `listing`, if any. `own_file` and `own_line` are the innermost line that is not in
-    a library's header, and `source` is its text. Files without addresses are told apart by their text.
-    """
-    keys = ["kernel", *ADDRESS, *_DESCRIPTION]
+
+@once
+def listing(tables: Tables) -> Listing:
+    columns = ["kernel", "symbol", *_ADDRESS, *_DESCRIPTION, "branch_target"]
+    rows = [row for row in _rows(tables.table("instructions", columns)) if row[4] is not None]
+    rows.sort(key=lambda row: (row[2] or 0, row[3] or 0, row[4]))
+    result = Listing([], [], {})
+    starts: dict[tuple[Any, ...], int] = {}
+    for (name, symbol, process, code_object), own in groupby(rows, lambda row: row[:4]):
+        code = tuple(Code._make(row[4:]) for row in own)
+        start = starts.setdefault((name, code), len(result.code))
+        if start == len(result.code):
+            result.code.extend(code)
+            result.functions.extend(
+                [Function(name, range(start, len(result.code)), bool(symbol))] * len(code)
+            )
+        result.rows.update({(process, code_object, each.offset): row for row, each in enumerate(code, start)})
+    return result
+
+
+@once
+def sampled(tables: Tables) -> Sampled:
+    listed, keys = listing(tables), ["kernel", *_ADDRESS]
     samples = tables.table("samples", [*keys, "active_lanes", "issued", "stall_reason"])
-    addressed = samples["offset"].notna().all()
-    site = _numbered(samples, ["kernel", *ADDRESS] if addressed else keys)
-    count = int(site.max(initial=-1)) + 1
-    example = np.empty(count, np.intp)
-    example[site] = np.arange(len(site))
-    table = samples[keys].take(example).reset_index(drop=True)
-    table = table.astype(dict.fromkeys(["kernel", "instruction", "file", "inlined_at"], object))
-    _describe_from_listing(table, listing(tables))
-    own = [own_place(places(*each)) for each in zip(table.file, table.line, table.inlined_at, strict=True)]
-    table["own_file"] = pd.Series([file for file, _ in own], dtype=object)
-    table["own_line"] = pd.Series([line or None for _, line in own], dtype="Int32")
-    lines = pd.DataFrame({"process": table["process"], "file": table["own_file"], "line": table["own_line"]})
-    table[["source", "executions"]] = source_of(tables, lines)
-    return table.assign(**_counts(samples, site, count))
-
-
-def source_of(tables: Tables, lines: pd.DataFrame) -> pd.DataFrame:
-    """The `source` and `executions` of each file and line: the process's own, or else any other's."""
-    known = tables.table("sources", ["process", "file", "line", "source", "executions"])
-    known = known[known["file"].isin(lines["file"].dropna().unique())].dropna(subset="line")
-    known = known.astype({"file": object, "source": object, "executions": "Int64"})
-    found = [
-        lines[key].merge(known.drop_duplicates(key), how="left", on=key)[["source", "executions"]]
-        for key in (["process", "file", "line"], ["file", "line"])
+    numbers = _numbered(
+        tables.table("samples", [*keys, *_DESCRIPTION]) if samples["offset"].hasnans else samples[keys]
+    )
+    examples = np.empty(numbers.max(initial=-1) + 1, np.intp)
+    examples[numbers] = np.arange(len(numbers))
+    found = _rows(samples[keys].take(examples))
+    rows = [listed.rows.get(each[1:]) for each in found]
+    described = _rows(tables.table("samples", _DESCRIPTION).take(examples)) if None in rows else []
+    sites = [
+        Site(*each[:3], row, Code(each[3], *described[index]) if row is None else listed.code[row])  # type: ignore[call-arg, arg-type]
+        for index, (each, row) in enumerate(zip(found, rows, strict=True))
     ]
-    return found[0].where(found[0].notna(), found[1]).set_axis(lines.index)
-
-
-def places(file: Any, line: Any, inlined_at: Any) -> tuple[Place, ...]:
-    """An instruction's own line, then each call through which it was inlined. An unknown line is 0."""
-    own = ((file, 0 if pd.isna(line) else int(line)),) if isinstance(file, str) else ()
-    return own + _calls(inlined_at) if isinstance(inlined_at, str) else own
-
-
-@lru_cache(maxsize=4096)
-def own_place(stack: tuple[Place, ...]) -> tuple[str | None, int]:
-    numbered = [place for place in stack if place[1]]
-    return next(iter([*(place for place in numbered if not _LIBRARY.search(place[0])), *numbered]), (None, 0))
+    return Sampled(sites, _counts(samples, numbers, len(sites)))
 
 
 @once
 def waits(tables: Tables) -> dict[int, list[int]]:
-    """For each sampled wait, the memory instructions that it waits for, all as rows of `listing`."""
-    code, sampled = listing(tables), sites(tables).dropna(subset=["row", "instruction"])
-    rows = {row for row, text in zip(sampled["row"], sampled["instruction"], strict=True) if limits(text)}
+    """For each sampled wait, the memory instructions that it waits for, all as rows of the listing."""
+    listed = listing(tables)
+    asked: dict[range, set[int]] = defaultdict(set)
+    for site in sampled(tables).sites:
+        if site.row is not None and listed.functions[site.row].whole and limits(site.code.instruction or ""):
+            rows = listed.functions[site.row].rows
+            asked[rows].add(rows.index(site.row))
     found = {}
-    # Without branches, a file that lists only sampled instructions would look like straight-line code.
-    whole = code[code["symbol"].notna() & (code["row"] == code.index)]
-    for start in {code["function"].iat[row] for row in rows}:
-        function = whole[whole["function"] == start]
-        texts = [text if isinstance(text, str) else "" for text in function["instruction"]]
-        targets = [None if pd.isna(target) else int(target) for target in function["branch_target"]]
-        asked = [row - start for row in rows if start <= row < start + len(function)]
-        for wait, positions in awaited(function["offset"].tolist(), texts, targets, asked).items():
-            found[start + wait] = [start + position for position in positions]
+    for rows, positions in asked.items():
+        offsets, texts, *_, targets = zip(*listed.code[rows.start : rows.stop], strict=True)
+        for wait, earlier in awaited(offsets, [text or "" for text in texts], targets, positions).items():
+            found[rows[wait]] = [rows[position] for position in earlier]
     return found
 
 
-def _calls(inlined_at: str) -> tuple[Place, ...]:
-    calls = (call.rpartition(":") for call in inlined_at.split(" -> "))
-    return tuple((file, int(line) if line.isdecimal() else 0) for file, _, line in calls)
+@lru_cache(maxsize=1 << 14)
+def _places(file: str | None, line: int | None, inlined_at: str | None) -> tuple[Place, ...]:
+    calls = [call.rpartition(":") for call in inlined_at.split(" -> ")] if inlined_at else []
+    callers = tuple((path, int(number) if number.isdecimal() else 0) for path, _, number in calls)
+    return callers if file is None else ((file, line or 0), *callers)
 
 
-def _numbered(frame: pd.DataFrame, columns: list[str]) -> np.ndarray:
+@lru_cache(maxsize=1 << 14)
+def _own_places(file: str | None, line: int | None, inlined_at: str | None) -> tuple[Place, ...]:
+    known = tuple(place for place in _places(file, line, inlined_at) if place[1])
+    return next((known[index:] for index, place in enumerate(known) if not _LIBRARY.search(place[0])), known)
+
+
+def _rows(table: pd.DataFrame) -> list[tuple[Any, ...]]:
+    return list(zip(*(column.to_numpy(object, na_value=None) for _, column in table.items()), strict=True))
+
+
+def _numbered(frame: pd.DataFrame) -> np.ndarray:
     """Numbers the distinct rows from 0, several times as fast as grouping by nullable columns."""
     key, size = np.zeros(len(frame), np.int64), 1
-    for name in columns:
-        codes, count = _codes(frame[name])
+    for _, column in frame.items():
+        codes, count = _codes(column)
         if count > 1:
             if size * count >= 1 << 62:
                 key, seen = pd.factorize(key)
@@ -130,29 +185,21 @@ def _numbered(frame: pd.DataFrame, columns: list[str]) -> np.ndarray:
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, int]:
-    """Codes from -1, and how many there could be."""
+    """Whole numbers that tell the values apart, and how many in a row they may be."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.codes.to_numpy(), len(column.cat.categories) + 1
-    low, high = column.min(), column.max()
-    if pd.isna(low) or (low == high and not column.hasnans):
-        return np.zeros(0, np.int64), 1
-    if column.dtype.kind in "iu" and int(low) >= 0 and int(high) < 1 << 31:
-        return column.to_numpy("int64", na_value=int(high) + 1) - 1, int(high) + 2
-    codes, values = pd.factorize(column)
-    return codes, len(values) + 1
-
-
-def _describe_from_listing(table: pd.DataFrame, code: pd.DataFrame) -> None:
-    listed = table[ADDRESS].merge(code.dropna(subset="offset"), how="left", on=ADDRESS)
-    table["row"] = listed["row"].astype("Int64")
-    for name in _DESCRIPTION:
-        table[name] = table[name].where(table[name].notna(), listed[name].astype(table[name].dtype))
+    if not column.hasnans and len(column):
+        values = column.to_numpy(column.dtype.type)
+        if values.max() < 1 << 31 and values.min() >= 0:
+            return values.view(f"i{values.itemsize}"), int(values.max() - values.min()) + 1
+    codes, distinct = pd.factorize(column)
+    return codes, len(distinct) + 1
 
 
 def _counts(samples: pd.DataFrame, site: np.ndarray, count: int) -> dict[str, np.ndarray]:
     lanes, issued, reason = samples["active_lanes"], samples["issued"], samples["stall_reason"].cat
     # One pass counts every outcome: 0 is not known, 1 issued, 2 stalled for no given reason, then reasons.
-    outcome = (reason.codes.to_numpy() + np.int16(3)) * ~issued.to_numpy(bool, na_value=True)
+    outcome = (reason.codes.to_numpy().astype(np.int32) + 3) * ~issued.to_numpy(bool, na_value=True)
     outcome += issued.to_numpy(bool, na_value=False)
     kinds = len(reason.categories) + 3
     outcomes = np.bincount(site * kinds + outcome, minlength=count * kinds).reshape(count, kinds)

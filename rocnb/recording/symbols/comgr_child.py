@@ -8,42 +8,31 @@ import os
 import resource
 import sys
 
-DECLARATIONS = """
-    typedef struct { uint64_t handle; } handle;
-    int amd_comgr_create_data(int kind, handle *data);
-    int amd_comgr_set_data(handle data, size_t size, const char *bytes);
-    int amd_comgr_get_data_isa_name(handle data, size_t *size, char *name);
-    int amd_comgr_create_disassembly_info(
-        const char *isa, uint64_t (*read)(uint64_t, char *, uint64_t, void *),
-        void (*print)(const char *, void *), void (*annotate)(uint64_t, void *), handle *info);
-    int amd_comgr_disassemble_instruction(handle info, uint64_t address, void *user, uint64_t *size);
-"""
 _EXECUTABLE = 8
 _WORD = 4
 
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.path[:], path, header, functions = marshal.loads(sys.stdin.buffer.read())
-    import cffi
-
-    ffi = cffi.FFI()
-    ffi.cdef(DECLARATIONS)
+    sys.path[:], binding, path, header, functions = marshal.loads(sys.stdin.buffer.read())
+    module: dict = {}
+    exec(binding, module)
+    ffi = module["ffi"]
     comgr = ffi.dlopen(path, os.RTLD_LOCAL | os.RTLD_LAZY)
     texts: list[str] = []
     targets: list[int] = []
 
-    @ffi.callback("uint64_t(uint64_t, char *, uint64_t, void *)")
-    def read(address: int, to: "ffi.CData", size: int, _: object) -> int:
+    @ffi.callback("reader")
+    def read(address: int, to: object, size: int, _: object) -> int:
         piece = code[address - start : address - start + size]
         ffi.memmove(to, piece, len(piece))
         return len(piece)
 
-    @ffi.callback("void(const char *, void *)")
-    def print_text(text: "ffi.CData", _: object) -> None:
+    @ffi.callback("printer")
+    def print_text(text: object, _: object) -> None:
         texts.append(ffi.string(text).decode(errors="replace").strip())
 
-    @ffi.callback("void(uint64_t, void *)")
+    @ffi.callback("annotator")
     def annotate(target: int, _: object) -> None:
         targets.append(target)
 
