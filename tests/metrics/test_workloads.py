@@ -116,6 +116,19 @@ def test_a_clock_that_was_added_over_chiplets_becomes_one(tmp_path):
     assert p.counters["value"].tolist() == [1000]
 
 
+def test_headings_that_a_spreadsheet_respelled_are_the_same_counters(tmp_path):
+    p = workload(tmp_path, pmc_perf="kernel name,Tcc Hit Sum,tcc_miss_sum\na,1,3\n")
+    assert only(p, "Hit Rate").value == 25
+
+
+def test_padded_names_and_a_row_of_totals_make_no_dispatches(tmp_path):
+    lines = (
+        "0,2,64,64,a,10,20, TCC_HIT_sum,1\n0,2,64,64,a ,10,20,TCC_MISS_sum,3\nTotal,4,128,128,x,20,40,,4\n"
+    )
+    p = workload(tmp_path, pmc_perf=LONG + lines)
+    assert (p.dispatches["kernel"].tolist(), only(p, "Hit Rate").value) == (["a"], 25)
+
+
 def test_omniperf_1(tmp_path):
     head = "Index,KernelName,gpu-id,queue-id,pid,grd,wgr,lds,scr,vgpr,sgpr,fbar,sig,obj"
     row = "0,fill.kd,0,0,7,4096,256,0,0,8,32,6464,0x0,0x7f"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import coded, frame
+from rocnb.columns import coded, frame, renamed
 from rocnb.errors import Error, Notice
 from rocnb.formats.delimited import CsvFile, key
 
@@ -31,7 +31,8 @@ _UNUSED = (
     "Kernel_ID Wave_Size obj sig fbar Queue_ID Queue_Index PID TID DispatchNs CompleteNs XCC_Index Node key"
 )
 _NOT_COUNTERS = {key(name) for names in (*_LAUNCH.values(), _TEXTS, _UNUSED.split()) for name in names}
-_JOINED = re.compile(r"(.+)[_.](\d+)")
+_JOINED = re.compile(r"(.+)[_. ](\d+)")
+_BLOCK = re.compile(r"(SQC?|SPI|T[AD]|TC[CP]|CP[CF]|GRBM|GL[12]C|GCEA)[_ ]", re.IGNORECASE)
 _ACCUMULATOR = "SQ_ACCUM_PREV_HIRES"
 
 
@@ -58,7 +59,7 @@ def recording(sheet: CsvFile, beside: CsvFile | None = None) -> Recording:
     if is_long(sheet) and "Counter_Value" not in sheet:
         raise Error(f"{sheet.source} names counters but has no column Counter_Value.")
     launches = {ours: rows[name].array for ours, name in numbers.items() if name}
-    launches |= {ours: rows[name].array for name, ours in _TEXTS.items() if name in sheet}
+    launches |= {ours: renamed(rows[name], _trimmed) for name, ours in _TEXTS.items() if name in sheet}
     if "start_ns" in launches and "end_ns" in launches:
         start, end = (launches[name].astype("Int64", copy=False) for name in ("start_ns", "end_ns"))
         launches["duration_ns"] = end - start
@@ -79,39 +80,60 @@ def numbered_alike(columns: list[Any], rows: int) -> np.ndarray:
     return numbers
 
 
+def _trimmed(text: str) -> str | None:
+    return text.replace("\N{NO-BREAK SPACE}", " ").strip() or None
+
+
+def _are_launches(launches: dict[str, Any]) -> np.ndarray:
+    """False for a row of totals or units, and for the nameless one that an empty pass leaves."""
+    known = [~launches[name].isna() for name in ("kernel", "dispatch_id") if name in launches]
+    return np.logical_and.reduce(known)
+
+
 def _counter_columns(names: list[str]) -> dict[str, tuple[int, str]]:
     """The pass and the counter of each column. Joining passes left `_1`, `_2`, ... on repeated names.
 
     Of a counter that was repeated, the first is kept, as rocprof-compute does.
     """
     columns: dict[str, tuple[int, str]] = {}
-    number, previous = 0, ""
-    for name in filter(None, names):
+    number, previous, seen = 0, "", set()
+    for heading in filter(None, names):
+        name = _as_the_sdk_spells(heading)
         joined = _JOINED.fullmatch(name)
         if joined and key(joined[1]) in _NOT_COUNTERS:
             number = int(joined[2])
         elif name.startswith(_ACCUMULATOR):
             # It adds up whichever counter was programmed before it.
-            columns[name] = number, f"{previous}_ACCUM"
+            columns[heading] = number, f"{previous}_ACCUM"
         elif key(name) not in _NOT_COUNTERS and not (
-            joined and joined[1] in columns and int(joined[2]) == number
+            joined and joined[1] in seen and int(joined[2]) == number
         ):
-            columns[name] = number, name
+            columns[heading] = number, name
             previous = name
+            seen.add(name)
     return columns
+
+
+def _as_the_sdk_spells(heading: str) -> str:
+    """`TCC_HIT_sum` from `Tcc Hit Sum`."""
+    if not _BLOCK.match(heading):
+        return heading
+    start, _, end = heading.upper().replace(" ", "_").rpartition("_")
+    reduced = end in ("SUM", "AVR") or heading.endswith(("_max", "_min"))
+    return f"{start}_{end.lower() if reduced else end}"
 
 
 def _wide(
     launches: dict[str, Any], sheet: CsvFile, beside: CsvFile | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    named = np.flatnonzero(~launches["kernel"].isna())
+    named = np.flatnonzero(_are_launches(launches))
     dispatches = frame(len(named), {name: column[named] for name, column in launches.items()})
     # Read apart from the times, whose fractions would send thousands of columns down the slow path.
     had = {counter for _, counter in _counter_columns(beside.names).values()} if beside else set()
     columns = {name: each for name, each in _counter_columns(sheet.names).items() if each[1] not in had}
     rows = sheet.read(texts=["Kernel_Name"], reals=columns)
-    kernels = rows.pop("Kernel_Name")
-    values = rows.to_numpy(float)[kernels.notna().to_numpy()]
+    rows = rows[~renamed(rows.pop("Kernel_Name"), _trimmed).isna()]
+    values = rows.to_numpy(float)[_are_launches(launches)[~launches["kernel"].isna()]]
     row, column = np.nonzero(~np.isnan(values))
     counters = {
         "row": row,
@@ -125,6 +147,8 @@ def _wide(
 
 def _long(launches: dict[str, Any], values: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A dispatch keeps the times of its first row. Runs of it with the same counters make a pass."""
+    if not (kept := _are_launches(launches)).all():
+        launches, values = {name: column[kept] for name, column in launches.items()}, values[kept]
     counter = launches.pop("counter")
     identity = [
         launches[name] for name in ("dispatch_id", "kernel", "grid_x", "start_ns") if name in launches
