@@ -71,7 +71,10 @@ class _Process:
         }
         dispatched = self._has_rows("kernel_dispatch")
         counted = dispatched and self._has_rows("pmc_event") and self._has_kernel_counters()
-        meta = Meta(origin="rocpd", gpu_traced=dispatched, serialized=counted)
+        # Only this one fact is taken from the environment that rocprofv3 stores.
+        stored = "environment" in self._database.columns(self._table("info_process"))
+        emulated = stored and self._has_rows("info_process", "instr(environment, 'librocjitsu')")
+        meta = Meta(origin="rocpd", gpu_traced=dispatched, serialized=counted, emulated=emulated)
         return assemble(self._database.source, data, meta, lambda _: self._counters[1] if counted else [])
 
     def _table(self, name: str) -> str:

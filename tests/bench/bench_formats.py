@@ -13,12 +13,11 @@ from pathlib import Path
 
 import rocnb
 from tests.bench.harness import Result, main
-from tests.conftest import SHARED
 from tests.formats.writers import rocpd_rows, write_kernel_csv, write_pytorch, write_rocpd
 from tests.synthetic import synthetic
 
 EVENTS = {"small": 10**4, "large": 10**6, "huge": 10**7}
-TEMPLATE = SHARED / "recordings/rocpd/mi300x-sys-trace-baseline/results.db"
+TEMPLATE = Path(__file__).parents[1] / "formats/data/emulator/traced/run_results.db.xz"
 TRACE_EVENTS_PER_KERNEL = 4.55
 VIEW_BYTES_PER_ROW, HTA_BYTES_PER_EVENT = 2600, 3000
 
@@ -60,9 +59,6 @@ def fits(size):
 
 
 def databases(tables, count, folder):
-    if not TEMPLATE.exists():
-        yield Result(f"rocpd, {count:,} kernels", float("nan"), "s", "skipped: no database with AMD's views")
-        return
     path = write_rocpd(rocpd_rows(tables), folder / "results.db", template=TEMPLATE)
     seconds, memory = measure(OURS, path)
     work = f"rocpd to kernels(), {count:,} kernels"

@@ -52,6 +52,13 @@ def test_only_the_programs_name_is_taken_from_its_command(files):
     assert rocnb.load(files["rocpd"]).processes["name"].tolist() == ["python"]
 
 
+def test_a_database_from_the_emulator_says_so(files, tables, tmp_path):
+    rows = rocpd_rows(tables)
+    rows["info_process"]["environment"] = json.dumps({"LD_PRELOAD": "lib/librocjitsu.so"})
+    assert rocnb.load(write_rocpd(rows, tmp_path / "emulated.db")).meta.emulated
+    assert not rocnb.load(files["rocpd"]).meta.emulated
+
+
 def test_work_goes_by_its_launch_and_not_by_when_it_ran(tmp_path):
     api = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
     folder = written(

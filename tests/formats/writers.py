@@ -1,7 +1,7 @@
 """Writes made-up tables in the layouts of other profilers, for tests and benchmarks of their readers."""
 
 import json
-import shutil
+import lzma
 import sqlite3
 from contextlib import closing
 
@@ -198,13 +198,14 @@ def rocpd_rows(tables):
 
 
 def write_rocpd(rows, path, suffix="_0a", template=None):
-    """With a `template` that rocprofv3 wrote, the rows replace its own, and so come under AMD's views."""
+    """The rows replace those of a `template` from rocprofv3, packed with xz, and so come under its views."""
     if template:
-        shutil.copyfile(template, path)
+        path.write_bytes(lzma.decompress(template.read_bytes()))
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("PRAGMA synchronous = OFF")
         if template:
             (suffix,) = database.execute("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'").fetchone()
+            database.execute(f"DELETE FROM rocpd_pmc_event{suffix}")
         for name, columns in rows.items():
             table, found = f"rocpd_{name}{suffix}", pd.DataFrame(columns)
             listed = ", ".join(f'"{column}"' for column in found)
