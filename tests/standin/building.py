@@ -72,7 +72,9 @@ def _compile(root, version, flags):
         files = [found for pattern in sources.split() for found in sorted(HERE.glob(pattern))]
         command = [COMPILER, *STRICT, *flags, "-shared", "-fPIC", f"-I{root}", f"-I{HERE}/runtime", *files]
         command += [f"-L{root}/lib", *options, "-ldl", f"-Wl,-soname,{file.name}", "-o", file]
-        subprocess.run([*command, "-Wl,-z,defs,-rpath,$ORIGIN:$ORIGIN/../lib:$ORIGIN/.."], check=True)
+        subprocess.run(
+            [*command, "-Wl,-z,defs,-z,nodelete,-rpath,$ORIGIN:$ORIGIN/../lib:$ORIGIN/.."], check=True
+        )
         if file != link:
             link.symlink_to(file.name)
 

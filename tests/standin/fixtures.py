@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ REAL = pytest.param(
         pytest.mark.skipif(not Path("/dev/kfd").exists(), reason="no AMD GPU: no /dev/kfd"),
     ],
 )
+_NOISE = re.compile(r"^(?!\[rj ).", re.MULTILINE)  # Any line but the emulator's own.
 _CHILD = """\
 import faulthandler, pathlib, pickle, sys
 faulthandler.enable()
@@ -78,7 +80,7 @@ class Rocm:
         """What `program` returns in a child, which must end well and write nothing to standard error."""
         command = self.command(program)
         done = self.call([*under, *command], **faults)
-        if done.returncode or (done.stderr and not may_write_errors):
+        if done.returncode or (_NOISE.search(done.stderr) and not may_write_errors):
             pytest.fail(f"exit status {done.returncode}\n{done.stdout}{done.stderr}", pytrace=False)
         print(done.stdout, end="")
         return pickle.loads(Path(command[3]).with_suffix(".result").read_bytes())

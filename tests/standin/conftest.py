@@ -1,1 +1,0 @@
-from tests.standin.fixtures import standin  # noqa: F401
