@@ -54,7 +54,7 @@ class Inputs:
         self._passes = list({id(times): times for times in self._times.values()}.values())
         timed = self._passes if "time_ns" in names else []
         if timed:
-            del self._columns["time_ns"]
+            self._columns["time_ns"] = timed[0]
         self._known = ~np.isnan(sum([*self._columns.values(), *timed], counts.facts["launches"]))
         self._totals = {name: self._add(values) for name, values in self._columns.items()}
         self.launches = self._totals["launches"] = self._add(counts.facts["launches"])

@@ -23,6 +23,13 @@ _REGISTERS = {
     "SQ": 8,
     "accumulator": 1,
 }
+# The SDK's derived counters that metrics use, with what each programs.
+_INPUTS = {
+    "VmemLatency": ("SQ_INST_LEVEL_VMEM_ACCUM", "SQ_INSTS_VMEM"),
+    "SmemLatency": ("SQ_INST_LEVEL_SMEM_ACCUM", "SQ_INSTS_SMEM_NORM"),
+    "LdsLatency": ("SQ_INST_LEVEL_LDS_ACCUM", "SQ_INSTS_LDS"),
+    "InstrFetchLatency": ("SQ_IFETCH_LEVEL_ACCUM", "SQ_IFETCH"),
+}
 
 
 def plan(request: Sequence[str], gfx: str, available: Collection[str], fits: Fits) -> list[Group]:
@@ -90,14 +97,14 @@ def _wanted(request: Sequence[str], gfx: str, available: frozenset[str]) -> tupl
     return list(dict.fromkeys(filter(None, groups))), set(request) & available
 
 
-def _event(name: str) -> str:
-    return re.sub(r"_(sum|avr|max|min)$", "", name)
+def _events(name: str) -> Group:
+    return _INPUTS.get(name) or (re.sub(r"_(sum|avr|max|min)$", "", name),)
 
 
 def _cost(counters: Iterable[str]) -> Counter[str]:
-    """Registers by block. Nothing for a derived counter, or one of an unknown block."""
+    """Registers by block. Nothing for a derived counter whose inputs are unknown, or for an unknown block."""
     cost: Counter[str] = Counter()
-    for event in set(map(_event, counters)):
+    for event in {event for name in counters for event in _events(name)}:
         block = event.partition("_")[0].replace("SQC", "SQ")
         if event.endswith("_ACCUM"):
             cost.update(SQ=2, accumulator=1)
@@ -133,7 +140,7 @@ def _pack(groups: list[Group]) -> list[set[str]]:
     # The clock has a block nearly to itself, so every pass gets its own once the rest is placed.
     ratios = [tuple(name for name in group if name != CLOCK) for group in groups]
     for group in ratios:
-        levels = [name for name in group if name.endswith("_ACCUM")]
+        levels = [name for name in group if _cost([name])["accumulator"]]
         if levels and not place(group):
             for level in levels:
                 place([level])

@@ -211,3 +211,10 @@ def test_a_users_metric():
 def test_a_bad_formula_is_refused_at_once(formula, cause):
     with pytest.raises(rocnb.Error, match=cause):
         add_metric("Mine", formula)
+
+
+def test_the_sdks_own_latency_is_weighted_by_instructions():
+    p = profile(launch(VmemLatency=100, SQ_INSTS_VMEM=9), launch(VmemLatency=1000, SQ_INSTS_VMEM=1))
+    assert only(p, "VMEM Latency").value == 190
+    counted = launch(VmemLatency=100, SQ_INSTS_VMEM=9)
+    assert only(profile(counted, turn(1), counted), "VMEM Latency").value == 100

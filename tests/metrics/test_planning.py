@@ -150,3 +150,9 @@ def test_levels_are_defined_only_where_the_sdk_has_their_counter():
 def test_planning_loads_no_pandas():
     code = "import sys, rocnb.metrics.planning; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_without_accumulated_levels_each_latency_takes_a_pass_with_its_divisor():
+    available = ["VmemLatency", "SQ_INSTS_VMEM", "LdsLatency", "SQ_INSTS_LDS"]
+    passes = plan(["VMEM Latency", "LDS Latency"], "gfx942", available, lambda _: True)
+    assert passes == [("SQ_INSTS_VMEM", "VmemLatency"), ("LdsLatency", "SQ_INSTS_LDS")]

@@ -28,6 +28,7 @@ _HEADLINES = {
 _BYTES_A_NUMBER = 3  # once deflated
 _MOST_KERNELS = 500
 _MOST_FACTS = 6
+_ABSENT = ("not measured", "undefined")
 
 
 class Sheet:
@@ -69,7 +70,8 @@ class Sheet:
         ]
         shown = [*self._headlines, *others[:_MOST_FACTS]]
         return [
-            {label: _text(each, row) for label, each in shown} | ({"Bound": verdict} if verdict else {})
+            {label: _text(each, row, self._meter.notes) for label, each in shown}
+            | ({"Bound": verdict} if verdict else {})
             for row, verdict in enumerate(self._verdicts)
         ]
 
@@ -77,7 +79,7 @@ class Sheet:
         lines = []
         for kernel, facts in zip(self.kernels[:most], self.facts(), strict=False):
             verdict = facts.pop("Bound", "")
-            said = ", ".join(f"{label} {text}" for label, text in facts.items())
+            said = ", ".join(f"{label} {text}" for label, text in facts.items() if text not in _ABSENT)
             if said or verdict:
                 lines.append(
                     f"{self._labels.get(kernel, '(unnamed)')}: {said}{'. ' if said else ''}{verdict}".strip()
@@ -137,10 +139,10 @@ def _rounded(values: np.ndarray) -> list[float | None]:
     ]
 
 
-def _text(measured: Measurement, row: int) -> str:
+def _text(measured: Measurement, row: int, notes: list[str]) -> str:
     value, unit = measured.values[row], measured.metric.unit
     if np.isnan(value):
-        return "not measured"
+        return _ABSENT[notes[measured.notes[row]].startswith("Undefined")]
     if unit == "%":
         return units.percent(value / 100)
     text = units.rate(value * 1e9) if unit == "GB/s" else f"{units.number(value)} {unit}".strip()
