@@ -23,5 +23,9 @@ def extension(name: str, folder: str) -> Extension:
     )
 
 
-NATIVE = [extension("rocnb._tool", "tool"), extension("rocnb._ranges", "python")]
+NATIVE = [
+    extension("rocnb._tool", "tool"),
+    extension("rocnb._ranges", "python"),
+    extension("rocnb._roctx64", "roctx64"),
+]
 setup(ext_modules=NATIVE if sys.platform == "linux" else [])

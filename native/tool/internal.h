@@ -149,6 +149,7 @@ const char *kernel_name(sdk_id kernel);
 
 void origin_set_hooks(const python_hooks *hooks);
 void origin_answer(void);
+void origin_after_fork(void);
 void origin_capture_opened(uint32_t profiled_thread);
 void origin_range_changed(thread *self);
 void origin_fill(thread *self, rocnb_event *event, bool with_line);

@@ -15,6 +15,8 @@ void origin_capture_opened(uint32_t thread_id) {
     profiled_range = 0;
 }
 
+void origin_after_fork(void) { question = 0; }
+
 void origin_range_changed(thread *self) {
     if (self->id == profiled_thread)
         atomic_store_explicit(&profiled_range, range_innermost(self), memory_order_relaxed);

@@ -72,6 +72,13 @@ EXPORT void _exit(int status) {
     for (;;) syscall(SYS_exit_group, status);
 }
 
+/* A program whose only ranges went unheard has had no event, and so no spool in which to say so. */
+__attribute__((destructor)) static void report_unheard_ranges(void) {
+    if (!standalone_due || !markers_legacy_missed() || capture_open(folder, limit_bytes)) return;
+    standalone_due = false;
+    rocnb_close();
+}
+
 void rocnb_follow_forks(const char *new_folder, uint64_t new_limit_bytes) {
     snprintf(folder, sizeof folder, "%s", new_folder ? new_folder : "");
     limit_bytes = new_limit_bytes;
@@ -83,7 +90,7 @@ static void after_fork(void) {
     spool_after_fork();
     capture_after_fork();
     attach_after_fork();
-    origin_set_hooks(NULL);
+    origin_after_fork();
     recording_pid = 0;
     standalone_due = *folder;
 }

@@ -45,19 +45,11 @@ def environment(
         variables["ROCNB_COUNTER_PLAN"] = plan.for_tool()
     if options.pc_sampling:
         variables["ROCNB_PC_SAMPLING"] = str(sampling_interval or 0)
-    return variables | ({} if rocm.driver_obstacle() else _rocm_variables(folder))
-
-
-def _rocm_variables(folder: Path) -> dict[str, str]:
-    variables = {}
-    if sdk := rocm.find(rocm.SDK):
+    if sdk := not rocm.driver_obstacle() and rocm.find(rocm.SDK):
         variables["ROCNB_SDK"] = str(sdk)
     # For a program that opens the legacy library by name. One that links it is heard through its hook.
-    if roctx := rocm.find(rocm.ROCTX):
-        (folder / "lib").mkdir()
-        (folder / "lib" / f"lib{rocm.LEGACY_ROCTX}.so").symlink_to(roctx)
-        variables["LD_LIBRARY_PATH"] = _joined(folder / "lib", os.environ.get("LD_LIBRARY_PATH"))
-    return variables
+    (folder / f"lib{rocm.LEGACY_ROCTX}.so").symlink_to(rocm.ROCTX64_STAND_IN)
+    return variables | {"LD_LIBRARY_PATH": _joined(folder, os.environ.get("LD_LIBRARY_PATH"))}
 
 
 def _joined(*paths: object) -> str:

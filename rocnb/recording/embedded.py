@@ -1,7 +1,6 @@
 """The Python half of a process that records itself from start to exit."""
 
 import atexit
-import os
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,8 +11,7 @@ from rocnb.recording.cells import library_prefixes
 
 def start(features: list[str]) -> None:
     if "lines" in features and hasattr(native, "watch_lines"):
-        _watch_lines()
-        os.register_at_fork(after_in_child=_watch_lines)
+        native.watch_lines("", "", library_prefixes())
         atexit.register(native.unwatch_lines)
     if "ops" in features:
         from rocnb.recording.operators import framework_ranges
@@ -24,7 +22,3 @@ def start(features: list[str]) -> None:
         hooks = ExitStack()
         hooks.enter_context(framework_ranges())
         atexit.register(hooks.close)
-
-
-def _watch_lines() -> None:
-    native.watch_lines("", "", library_prefixes())

@@ -4,6 +4,7 @@ import json
 import linecache
 import platform
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,12 @@ def read_folder(folder: Path, *, recovering: bool = False, **learnt: Any) -> lis
         manifest = json.loads((folder / folders.MANIFEST).read_bytes()) | learnt
         spools = [Spool(path) for path in folders.spools(folder) if path.stat().st_size]
         spools.sort(key=lambda spool: (spool.header.pid != manifest["pid"], spool.header.start_ns))
-        return [_read(spool, manifest, recovering) for spool in spools]
-    except (OSError, ValueError, TypeError, LookupError, OverflowError) as error:
+        parts = [_read(spool, manifest, recovering) for spool in spools]
+        # A dying program may have written anywhere, its spool included, and the spool is about to go.
+        for part, name in product(parts, SCHEMA if recovering else ()):
+            part.table(name)
+        return parts
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, AttributeError) as error:
         raise Error(f"The recording in {folder} cannot be read: {error}.") from error
 
 

@@ -23,6 +23,7 @@ AQLPROFILE = "hsa-amd-aqlprofile64"
 
 DRIVER = Path("/dev/kfd")
 TOOL_LIBRARY = Path(__file__).parents[1] / f"_tool{EXTENSION_SUFFIXES[0]}"
+ROCTX64_STAND_IN = TOOL_LIBRARY.with_name(f"_roctx64{EXTENSION_SUFFIXES[0]}")
 
 _SYSTEM_FOLDERS = ("/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/local/lib")
 

@@ -39,8 +39,7 @@ def sampling(notices: list[Notice]) -> Iterator[None]:
     try:
         yield
     finally:
-        if not _stuck:
-            _switch("PC sampling", "stop", tool.library().rocnb_stop_sampling, notices)
+        _switch("PC sampling", "stop", tool.library().rocnb_stop_sampling, notices)
 
 
 def _switch(service: str, verb: str, switch: Callable[[], Any], notices: list[Notice]) -> None:

@@ -173,6 +173,7 @@ def _discard_at_exit() -> None:
     """The SDK crashes at exit if sampling is still on."""
     for session in list(_running):
         session.discard()
+    native.unwatch_lines()  # A forked child has no session to do it.
 
 
 os.register_at_fork(after_in_child=_forget_after_fork)

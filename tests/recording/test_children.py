@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import subprocess
+import tempfile
 
 import pytest
 
@@ -21,7 +22,8 @@ def test_workers_are_taken_in(rocm, method):
         assert dict(os.environ) == before
         return p
 
-    p = rocm.run(program)
+    with tempfile.TemporaryDirectory() as short_enough_for_a_socket:
+        p = rocm.run(program, TMPDIR=short_enough_for_a_socket)
     assert sorted(p.dispatches.groupby("process")["duration_ns"].count()) == [2, 3]
     assert (set(p.dispatches["range"]), p.notices) == ({"work"}, [])
     assert p.dispatches["line"].notna().all()

@@ -146,6 +146,6 @@ def test_gating_is_warned_of_before_the_block(standin):
     def program():
         ready()
         with pytest.warns(UserWarning, match="amd-smi") as caught, rocnb.capture(counters="TCP_REQ"):
-            return len(caught)
+            return [str(warning.message)[:15] for warning in caught]
 
-    assert standin.run(program, gfx="gfx1151", counters="TCP_REQ") == 1
+    assert standin.run(program, gfx="gfx1151", counters="TCP_REQ") == ["GPU 1 (gfx1151)", "GPU 2 (gfx1151)"]

@@ -11,22 +11,23 @@ def here():
     return sys._getframe(1).f_lineno
 
 
+def launches_from_several_lines():
+    nothing = ready()[0]["nothing"]
+
+    def helper():
+        return nothing(1, 64) or here()
+
+    with rocnb.capture() as p:
+        expected = []
+        for _ in range(2):
+            expected.append((nothing(1, 64) or here(), here()))
+            expected.append((helper(), here()))
+        waited = hip.synchronize() or here()
+    return p, expected, waited
+
+
 def test_each_launch_has_its_own_line_and_the_line_of_the_block(rocm):
-    def program():
-        nothing = ready()[0]["nothing"]
-
-        def helper():
-            return nothing(1, 64) or here()
-
-        with rocnb.capture() as p:
-            expected = []
-            for _ in range(2):
-                expected.append((nothing(1, 64) or here(), here()))
-                expected.append((helper(), here()))
-            waited = hip.synchronize() or here()
-        return p, expected, waited
-
-    p, expected, waited = rocm.run(program)
+    p, expected, waited = rocm.run(launches_from_several_lines)
     assert list(zip(p.dispatches["line"], p.dispatches["cell_line"], strict=True)) == expected
     assert set(p.dispatches["file"]) == {__file__}
     assert not p.dispatches["inferred"].any()
