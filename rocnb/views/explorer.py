@@ -1,9 +1,12 @@
 """`Profile.explore()`: controls that select part of a profile and show it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.core.getipython import get_ipython
+from IPython.display import display
 from markupsafe import Markup
 
 from rocnb import units
@@ -16,6 +19,8 @@ from rocnb.views.page import inline_html
 
 _NS_PER_MS = 1_000_000
 _MOST_SUGGESTIONS = 2000
+_ALL = "all"
+_SLOW_ROWS = 200_000
 _STEPS = ("Selecting…", "Drawing…")
 
 
@@ -59,12 +64,15 @@ class Explorer(widgets.VBox):
         super().__init__([*(widgets.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows), self.view])
         for control in (self.range, self.kernel, self.device, self.window):
             control.observe(lambda _: self._update(), "value")
-        self._update()
+        with _busy_line(
+            tables.rows("dispatches") + tables.rows("calls") + tables.rows("ranges") > _SLOW_ROWS
+        ):
+            self._update()
 
     def reset(self) -> None:
         """Selects everything again."""
         self._resetting = True
-        self.range.value, self.kernel.value, self.device.value = "", "", None
+        self.range.value, self.kernel.value, self.device.value = "", "", _ALL
         self.window.value = (0, self._span_ms)
         self._resetting = False
         self._update()
@@ -95,7 +103,7 @@ class Explorer(widgets.VBox):
         conditions = {
             "range": self.range.value or None,
             "kernel": self._kernels.get(self.kernel.value, self.kernel.value or None),
-            "device": self.device.value,
+            "device": None if self.device.value == _ALL else self.device.value,
             "start_ns": self._origin + round(start * _NS_PER_MS) if start > 0 else None,
             "end_ns": self._origin + round(end * _NS_PER_MS) if end < self._span_ms else None,
         }
@@ -123,6 +131,19 @@ class Explorer(widgets.VBox):
             self.progress.layout.display = "none"
 
 
+@contextmanager
+def _busy_line(wanted: bool) -> Iterator[None]:
+    """Stands in for the progress bar while the widget is being made, and so is not yet on show."""
+    if not (wanted and hasattr(get_ipython(), "kernel")):
+        yield
+        return
+    line = display({"text/html": f"<progress></progress> {_STEPS[1]}"}, raw=True, display_id=True)
+    try:
+        yield
+    finally:
+        line.update({"text/html": ""}, raw=True)
+
+
 def _look(label: str, flex: str) -> dict[str, Any]:
     return {
         "description": label,
@@ -144,5 +165,5 @@ def _names(label: str, suggestions: list[str]) -> widgets.Combobox:
 def _devices(tables: Tables) -> widgets.Dropdown:
     columns = (tables.table(name, ["device"])["device"] for name in ("dispatches", "copies"))
     used = sorted({int(device) for column in columns for device in column.dropna().unique()})
-    options = [("All", None), *((f"GPU {device}", device) for device in used)]
+    options = [("All", _ALL), *((f"GPU {device}", device) for device in used)]
     return widgets.Dropdown(options=options, disabled=not used, **_look("Device", "1 1 130px"))

@@ -7,6 +7,7 @@ import pandas as pd
 from rocnb import units
 from rocnb.analysis.activity import by_device
 from rocnb.analysis.intervals import busy_ns, pauses, window
+from rocnb.analysis.kinds import Kernel, kernel_kinds
 from rocnb.analysis.memo import once
 from rocnb.errors import Notice
 from rocnb.tables import Tables
@@ -41,7 +42,7 @@ def headline(tables: Tables) -> Headline:
     if meta.gpu_traced or tables.rows("dispatches"):
         figures += [_busy(tables, wall and wall - paused), _kernels(tables), _copies(tables)]
     else:
-        figures += [Figure("GPU work", _UNSEEN)]
+        figures += [Figure("Kernels" if tables.rows("samples") else "GPU work", _UNSEEN)]
         hosted = {"Ranges": tables.rows("ranges"), "Calls": tables.rows("calls")}
         figures += [Figure(label, units.count(rows)) for label, rows in hosted.items() if rows]
     if tables.rows("samples"):
@@ -57,7 +58,11 @@ def headline(tables: Tables) -> Headline:
 def _trust(tables: Tables) -> str:
     meta, notices = tables.meta, len(tables.notices)
     if not meta.gpu_traced:
-        return "Could not see GPU work."
+        return (
+            "Holds PC samples, but no times of kernels."
+            if tables.rows("samples")
+            else "Could not see GPU work."
+        )
     if notices:
         said = [f"Read with care: {units.plural(notices, 'notice')}."]
     else:
@@ -103,7 +108,9 @@ def _kernels(tables: Tables) -> Figure:
 def _copies(tables: Tables) -> Figure:
     copies = tables.table("copies", ["bytes", "duration_ns"])
     if not len(copies):
-        return Figure("Copies", "0")
+        # HIP does small copies with kernels of its own.
+        blits = int((kernel_kinds(tables) == Kernel.COPY).sum())
+        return Figure("Copies", "0", f"besides {units.plural(blits, 'copy kernel')}" if blits else "")
     moved = [] if copies["bytes"].hasnans else [units.size(copies["bytes"].sum())]
     taken = [] if copies["duration_ns"].hasnans else [units.duration(copies["duration_ns"].sum())]
     return Figure("Copies", units.count(len(copies)), " in ".join(moved + taken))

@@ -7,6 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+# The ipywidgets extension throws this on opening a notebook without a kernel, before any output is drawn.
+_WIDGETS_BUG = re.compile(r"TypeError: .* null \(reading 'kernel'\)\n.*/@jupyter-widgets/jupyterlab-manager/")
+
 
 def launch(playwright):
     """`$CHROMIUM`, or one on the PATH, or Playwright's own, which is installed if it is not there."""
@@ -31,7 +34,7 @@ def watched(browser, trouble, allowed="file:", **options):
         "console",
         lambda message: message.type == "error" and trouble.append(f"{message.text} {message.location}"),
     )
-    page.on("pageerror", lambda error: trouble.append(error.stack))
+    page.on("pageerror", lambda error: _WIDGETS_BUG.match(error.stack) or trouble.append(error.stack))
     page.on("dialog", lambda dialog: (trouble.append(f"dialog {dialog.message}"), dialog.accept()))
     return page
 
@@ -127,6 +130,6 @@ def rows(table):
     return table.locator("tbody tr:not([hidden])").evaluate_all(
         """(rows) => rows.map((row) => [
             row.querySelector(".name").title,
-            ...[...row.cells].slice(1).map((cell) => (cell.dataset.value ? Number(cell.dataset.value) : null)),
+            ...[...row.cells].slice(1).map(({ dataset }) => (dataset.value ? +dataset.value : null)),
         ])"""
     )

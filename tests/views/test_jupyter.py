@@ -30,7 +30,7 @@ SETTINGS = {
 
 @contextmanager
 def jupyterlab(folder):
-    """A server of its own, which reads none of the user's settings. Gives its address, token and environment."""
+    """A server that reads none of the user's settings. Gives its address, token and environment."""
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     token = secrets.token_hex()
     env = os.environ | {name: str(folder / name.lower()) for name in homes} | {"JUPYTER_TOKEN": token}
@@ -41,7 +41,7 @@ def jupyterlab(folder):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
-    options += ["--LabApp.extension_manager=readonly", "--ServerApp.jpserver_extensions=jupyter_lsp=False"]
+    options += ["--LabApp.extension_manager=readonly"]
     log = folder / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(
@@ -126,7 +126,7 @@ def test_live_reopened_untrusted_and_converted(lab, tab, tmp_path):
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
     first.find("html[data-theme=dark]").wait_for()
 
-    # Widgets are not saved, and their remains would make JupyterLab log an error of its own.
+    # Widgets do not outlive their kernel.
     page.locator(".jp-InputPrompt").nth(2).click()
     command(page, "notebook:clear-cell-output")
     command(page, "docmanager:save")

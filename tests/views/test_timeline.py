@@ -191,7 +191,7 @@ def test_tables_equal_the_frames_and_sort_filter_and_link(report, training):
     table.locator("input").press_sequentially("kernel_17<")
     [[name, calls, *_]] = rows(table)
     table.locator("tbody tr:not([hidden])").click()
-    first = training.dispatches.query("kernel == @name").start_ns.min()
+    first = training.select(kernel=name).dispatches.start_ns.min()
     assert shown.details()["start_ns"] == str(first)
     assert shown.find(".search output").inner_text() == f"1 of {calls}"
     assert rows(shown.tab("copies"))[0][1] == training.copies["bytes"].sum()

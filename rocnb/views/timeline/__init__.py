@@ -1,5 +1,7 @@
 """The timeline. Python lays out and packs the events; the scripts here draw them in a Bokeh plot."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
@@ -23,7 +25,8 @@ _TABLES = {
     "ranges": "ranges",
     "marks": "marks",
 }
-_FEWEST_BYTES_A_BAR, _USUAL_BYTES_A_BAR = 3, 8
+_FEWEST_BYTES_A_BAR, _USUAL_BYTES_A_BAR = 5, 8
+_TOOLBAR_BYTES = 3000
 _FEWEST_BARS = 40
 
 
@@ -38,15 +41,7 @@ def panel(tables: Tables, budget: int | None = None, origin: int | None = None) 
     whole = sections(tables)
     if not whole:
         return Markup("")
-    shown, bars = whole, sum(map(len, whole.values()))
-    if budget is not None and bars * _FEWEST_BYTES_A_BAR > budget:
-        bars = budget // _USUAL_BYTES_A_BAR
-        shown = fit(whole, bars)
-    data = _encode(tables, whole, shown, bars, origin)
-    while budget is not None and (size := sum(map(len, data.values()))) > budget and bars > _FEWEST_BARS:
-        bars = int(min(bars, sum(map(len, shown.values()))) * 0.9 * budget / size)
-        shown = fit(shown, bars)
-        data = _encode(tables, whole, shown, bars, origin)
+    shown, data = _fitted(tables, whole, math.inf if budget is None else budget - _TOOLBAR_BYTES, origin)
     timed, kept = (sum(part[name].events for name in _TABLES if name in part) for part in (whole, shown))
     merged = [
         section.count[section.count > 1]
@@ -59,11 +54,31 @@ def panel(tables: Tables, budget: int | None = None, origin: int | None = None) 
         left_out=timed - kept,
         merged=sum(int(counts.sum()) for counts in merged),
         events=timed,
+        rounded=max(each.end.max() for each in whole.values())
+        - min(each.start.min() for each in whole.values())
+        > 2**53,
     )
     scripts = "".join(
         f'<script type="text/plain" class="{name}">{text}</script>' for name, text in data.items()
     )
     return Markup(f'<div class="timeline">{html}{scripts}</div>')
+
+
+def _fitted(
+    tables: Tables, whole: dict[str, Section], budget: float, origin: int | None
+) -> tuple[dict[str, Section], dict[str, str]]:
+    """How well events pack is known only by trying, so this merges further until they fit."""
+    shown, bars = whole, sum(map(len, whole.values()))
+    if bars * _FEWEST_BYTES_A_BAR > budget:
+        bars = max(int(budget / _USUAL_BYTES_A_BAR), _FEWEST_BARS)
+        shown = fit(whole, bars)
+    while True:
+        data = _encode(tables, whole, shown, bars, origin)
+        size = sum(map(len, data.values()))
+        if size <= budget or bars <= _FEWEST_BARS:
+            return shown, data
+        bars = int(min(bars, sum(map(len, shown.values()))) * 0.9 * budget / size)
+        shown = fit(shown, bars)
 
 
 def _encode(

@@ -72,9 +72,14 @@
       });
     const name = ({ key }) => ALIASES[key.toLowerCase()] ?? key.toLowerCase();
     const once = { f: () => timeline.fitSelection(), 0: () => timeline.fit(), escape: () => timeline.choose(null) };
-    timeline.stage.addEventListener("keydown", (event) => {
+    // Of several timelines, keys go to the one that has the focus, or else the first.
+    const isMine = (target) =>
+      timeline.element.offsetParent &&
+      !target.matches("input, select, [data-tab]") &&
+      timeline.element === (target.closest(".timeline") ?? document.querySelector(".timeline"));
+    document.addEventListener("keydown", (event) => {
       const key = name(event);
-      if (event.ctrlKey || event.metaKey || event.altKey || !(key in STEPS || key in once)) return;
+      if (!isMine(event.target) || event.ctrlKey || event.metaKey || event.altKey || !(key in STEPS || key in once)) return;
       event.preventDefault();
       if (key in once) return once[key]();
       if (held.has(key)) return;
@@ -82,8 +87,8 @@
       step(key, 1);
       glide(key, performance.now() + 150);
     });
-    timeline.stage.addEventListener("keyup", (event) => held.delete(name(event)));
-    timeline.stage.addEventListener("focusout", () => held.clear());
+    document.addEventListener("keyup", (event) => held.delete(name(event)));
+    addEventListener("blur", () => held.clear());
   }
 
   function toolbar(timeline, state) {

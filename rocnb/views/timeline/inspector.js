@@ -113,7 +113,7 @@
       for (let [i, to] = section.within(row, start, end); i < to; i++) {
         if (count?.[i] > 1) return null;
         calls[nameOfKind[kind[i]]]++;
-        times[nameOfKind[kind[i]]] += section.end[i] - section.start[i];
+        times[nameOfKind[kind[i]]] += section.busy(row, i, i + 1);
       }
     }
     const rows = Array.from(calls, (_, id) => ({ id, calls: calls[id], time: times[id] }));
