@@ -45,9 +45,11 @@ void status_sampling_configured(void) { CHANGE_STATUS(status.sampling_configured
 bool attach_usable(void) { return usable; }
 
 void attach_trace(bool on) {
+    static bool start_failed;
     if (!usable) return;
-    if (on) SDK_CALL(start_context, tracing_context);
-    else sdk.stop_context(tracing_context);
+    if (!on) return (void)sdk.stop_context(tracing_context);
+    if (start_failed) CHANGE_STATUS(status.failure[0] = 0);
+    start_failed = !SDK_CALL(start_context, tracing_context);
 }
 
 void attach_after_fork(void) {

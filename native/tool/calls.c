@@ -69,6 +69,7 @@ static void enter_call(const sdk_record *record, uint64_t *note) {
     rocnb_event *event = spool_event(self, 1, called->name.text ? &called->name : NULL);
     if (event) {
         if (!rccl && sdk.version < SDK_1_1) read_stream(self, called, record->payload);
+        self->breaks_at_call = capture_breaks;
         event->flags = rccl ? ROCNB_RCCL : 0;
         event->correlation = record->correlation;
         origin_fill(self, event, !called->trivial);
@@ -88,6 +89,7 @@ static void on_call(const sdk_record *record, uint64_t *note) {
     if (event) {
         const sdk_hip_call *call = record->payload;
         if (record->kind == SDK_HIP_API && call->size == sizeof *call && call->result) event->flags |= ROCNB_FAILED;
+        if (!capture_taking || capture_breaks != self->breaks_at_call) event->flags |= ROCNB_CUT_OFF;
         event->end_ns = end_ns;
     }
     spool_leave(self);
@@ -108,6 +110,8 @@ bool calls_configure(sdk_id context) {
     static const int32_t set[] = {STREAM_SET};
     name_operations(SDK_HIP_API, hip_operations);
     name_operations(SDK_RCCL_API, rccl_operations);
+    if (!hip_operations[0].name.text)
+        return status_fail("rocprofiler_query_callback_tracing_kind_operation_name gave no names"), false;
     return sdk_trace(context, SDK_HIP_API, NULL, 0, on_call) && sdk_trace(context, SDK_RCCL_API, NULL, 0, on_call) &&
            (sdk.version < SDK_1_1 || sdk_trace(context, SDK_HIP_STREAM, set, LENGTH(set), on_stream));
 }

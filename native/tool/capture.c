@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 atomic_bool capture_taking;
+_Atomic uint32_t capture_breaks;
 
 static atomic_bool running;
 static _Atomic int64_t pending[ROCNB_MAX_GPUS + 1]; /* the host's comes first */
@@ -29,6 +30,7 @@ void capture_set_paused(bool paused) {
     if (event) {
         event->start_ns = now_ns();
         spool_commit(event, paused ? ROCNB_PAUSE : ROCNB_RESUME);
+        capture_breaks++;
         capture_taking = !paused;
     }
     spool_leave(self);

@@ -1,7 +1,7 @@
 /* Which counters a GPU has, and the SDK's configurations of them, which are made once and never freed. */
 #include "internal.h"
 
-enum { COUNTER_INFO_VERSION_0 = 1, NO_SUCH_COUNTER = 8, NOT_IMPLEMENTED = 17, OUT_OF_RESOURCES = 29 };
+enum { COUNTER_INFO_VERSION_0 = 1, NO_SUCH_COUNTER = 8, OUT_OF_RESOURCES = 29 };
 
 typedef struct {
     sdk_counter_info *counters;
@@ -51,19 +51,6 @@ void rocnb_describe_counter(int gpu, int index, rocnb_counter_info *info) {
     const sdk_counter_info *known = &catalogue_of(gpu)->counters[index];
     *info = (rocnb_counter_info){known->name, known->description, known->block, known->expression};
     pthread_mutex_unlock(&lock);
-}
-
-int rocnb_define_counter(int gpu, const char *name, const char *expression) {
-    if (!sdk.create_counter) return NOT_IMPLEMENTED;
-    pthread_mutex_lock(&lock);
-    sdk_id id = 0;
-    int status = find_counter(gpu, name, strlen(name))
-                     ? SDK_OK
-                     : sdk.create_counter(name, strlen(name), expression, strlen(expression), "", 0, gpu_agent(gpu), &id);
-    /* A definition belongs to an architecture, so every GPU's list is out of date. */
-    for (size_t i = 0; id && i < LENGTH(catalogues); i++) catalogues[i].count = 0;
-    pthread_mutex_unlock(&lock);
-    return status;
 }
 
 const char *counter_name(sdk_id counter) {

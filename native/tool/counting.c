@@ -167,11 +167,6 @@ static const char *read_plan_line(char *line) {
     if (!strcmp(word, "maximum") && maximum_count < MAX_MAXIMA) maxima[maximum_count++] = line;
     if (!strcmp(word, "kernels") && !(has_pattern = !regcomp(&pattern, line, REG_EXTENDED | REG_NOSUB)))
         return "the kernel pattern is not a POSIX regular expression";
-    if (!strcmp(word, "define")) {
-        char *name = strsep(&line, " ");
-        for (int gpu = 0; line && gpu < rocnb_gpu_count(); gpu++)
-            if (gpu_at(gpu)->visible) rocnb_define_counter(gpu, name, line);
-    }
     if (!strcmp(word, "pass") && pass_count < MAX_PASSES) {
         char *gfx = strsep(&line, " "), *number = strsep(&line, " ");
         if (line) passes[pass_count++] = (pass){gfx, line, (uint32_t)atoi(number)};

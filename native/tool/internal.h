@@ -51,6 +51,7 @@ typedef struct thread {
     size_t range_count, range_capacity;
     bool forwarding; /* inside a roctx call of our own, which is already recorded */
     ticket call;     /* its latest runtime call */
+    uint32_t breaks_at_call;
     uint8_t stream_form;
     uint64_t stream;
     char *name;
@@ -92,6 +93,8 @@ static inline void spool_commit(void *record, uint8_t kind) {
 /* capture.c */
 
 extern atomic_bool capture_taking; /* open, not stopped and not paused */
+
+extern _Atomic uint32_t capture_breaks; /* how often it has stopped taking */
 
 /* `spool_enter`, but NULL also when new events are not being taken. */
 thread *capture_enter(void);

@@ -12,7 +12,6 @@ const char *sdk_bind(void *library, uint32_t version) {
     const char *create_config =
         version < SDK_1_0 ? "rocprofiler_create_profile_config" : "rocprofiler_create_counter_config";
     if (!(sdk.create_counter_config = dlsym(library, create_config))) return create_config;
-    sdk.create_counter = dlsym(library, "rocprofiler_create_counter");
     sdk.demangle = dlsym(library, "__cxa_demangle");
     sdk.version = version;
     return NULL;

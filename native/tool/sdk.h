@@ -116,8 +116,6 @@ struct sdk {
     SDK_FUNCTIONS(SDK_MEMBER)
 #undef SDK_MEMBER
     int (*create_counter_config)(sdk_id, sdk_id *, size_t, sdk_id *);
-    int (*create_counter)(const char *, size_t, const char *, size_t, const char *, size_t, sdk_id,
-                          sdk_id *); /* NULL before 1.0 */
     char *(*demangle)(const char *, char *, size_t *, int *); /* the SDK's C++ library's, or NULL */
     uint32_t version;
 };

@@ -28,6 +28,7 @@ class _State:
     armed: bool = False
     late: bool = False
     locked_out: bool = False
+    roctx_missed: bool = False
 
 
 settings = Settings()
@@ -83,9 +84,23 @@ def want_sampling() -> None:
 def wake() -> None:
     """Starts the SDK and the GPU's runtime now, for what must be known before a cell runs."""
     if not tool.status().hsa_seen:
-        if rocm.torch_folder():
-            import_module("torch")  # A profiler that is not loaded when the SDK starts is shut out for good.
+        _admit_torch()
         runtimes.check(runtimes.hip().hipInit(0), "Starting HIP")
+
+
+def catch_up_with_roctx() -> list[Notice]:
+    """For a roctx that was used before `setup`. It wakes the SDK, so it waits for the first capture."""
+    if state.roctx_missed:
+        _admit_torch()
+        state.roctx_missed = not runtimes.offer_again()
+    message = "roctx was loaded before rocnb, so ranges from libraries other than rocnb.roctx may be missing."
+    return [Notice("roctx_early", message, RESTART)] if state.roctx_missed else []
+
+
+def _admit_torch() -> None:
+    """A profiler that is not loaded when the SDK starts is shut out for good."""
+    if not tool.status().sdk_version and rocm.torch_folder():
+        import_module("torch")
 
 
 def machine_obstacle() -> Notice | None:
@@ -134,11 +149,13 @@ def _arm() -> None:
     _promote(rocm.TOOL_LIBRARY)
     if tool.status().sdk_version or not sdk:
         return
-    if state.late or runtimes.sdk_is_locked() or runtimes.registered() - {"hip_compiler"}:
+    if state.late or runtimes.sdk_is_locked():
         # The SDK replays the runtimes' tables only if it can see the registry that holds them.
         if register := rocm.mapped(rocm.REGISTER):
             _promote(register)
         state.locked_out = tool.library().rocnb_force() != 0
+    else:
+        state.roctx_missed = runtimes.roctx_has_registered()
 
 
 def _promote(library: os.PathLike[str]) -> None:

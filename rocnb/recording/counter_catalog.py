@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocnb.errors import Error
-from rocnb.metrics.counters import definable
 from rocnb.recording import rocm, tool
 
 
@@ -47,17 +46,6 @@ def counters_of(gpu: int) -> list[Counter]:
             Counter(name, re.sub(r"\s+", " ", description).strip(), block or None, expression or None)
         )
     return found
-
-
-def define_missing(gpu: int, gfx: str) -> dict[str, str]:
-    """Adds the counters that metrics use and the SDK lacks, and gives the expressions of all such."""
-    raw = {counter.counter for counter in counters_of(gpu) if not counter.expression}
-    define = tool.library().rocnb_define_counter
-    return {
-        name: text
-        for name, text in definable(gfx, raw).items()
-        if not define(gpu, name.encode(), text.encode())
-    }
 
 
 def fit(gpu: int, names: list[str]) -> bool:

@@ -22,7 +22,6 @@ SERIALIZING = (
 @dataclass(frozen=True)
 class CounterPlan:
     passes: dict[str, list[tuple[str, ...]]]
-    definitions: dict[str, str]
     kernels: str | None
     only_pass: int | None = None
 
@@ -35,7 +34,7 @@ class CounterPlan:
 
     def for_tool(self) -> str:
         """In the form that `tool.h` describes."""
-        lines = [f"define {name} {expression}" for name, expression in self.definitions.items()]
+        lines = []
         for gfx, passes in self.passes.items():
             chosen = range(len(passes)) if self.only_pass is None else [self.only_pass % len(passes)]
             lines += [f"pass {gfx} {number} {','.join(passes[number])}" for number in chosen]
@@ -58,16 +57,15 @@ def counted_gpus() -> dict[int, Any]:
 
 def make_plan(options: Options) -> CounterPlan:
     gpus = {tool.text(gpu.gfx): number for number, gpu in reversed(counted_gpus().items())}
-    passes, definitions = {}, {}
+    passes = {}
     for gfx, number in gpus.items():
-        definitions |= counter_catalog.define_missing(number, gfx)
         # An integrated GPU that the SDK cannot count must not stop the others.
         if available := [counter.counter for counter in counter_catalog.counters_of(number)]:
             passes[gfx] = plan(options.counter_names, gfx, available, partial(counter_catalog.fit, number))
     if not passes:
         raise Error(f"rocprofiler-sdk knows no counters of {' or '.join(gpus) or 'any GPU here'}.")
     _warn_of_gating(passes)
-    return CounterPlan(passes, definitions, options.kernels)
+    return CounterPlan(passes, options.kernels)
 
 
 def _warn_of_gating(passes: dict[str, list[tuple[str, ...]]]) -> None:

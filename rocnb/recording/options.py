@@ -27,6 +27,11 @@ class Options:
     save: str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
+        names = (
+            self.counters if isinstance(self.counters, list | tuple | set | frozenset) else [self.counters]
+        )
+        if not all(isinstance(name, str | bool | None) for name in names):
+            raise Error(f"counters takes names, not {self.counters!r}.")
         for needs_counters in ("kernels", "replay", "force"):
             if getattr(self, needs_counters) and not self.counter_names:
                 raise Error(f"--{needs_counters} applies only with --counters.")

@@ -4,6 +4,7 @@ import json
 import linecache
 import platform
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rocnb.columns import positions, take
 from rocnb.errors import Error, Notice
 from rocnb.metrics.counters import UNGATING, unmeasured
 from rocnb.recording import folders, soundness, tool
 from rocnb.recording.events import Events
 from rocnb.recording.jobs import job_position
+from rocnb.recording.reconciling import launches_without_kernels
 from rocnb.recording.spool import Spool
 from rocnb.schema import SCHEMA
 from rocnb.tables import Meta, Tables
@@ -57,9 +60,16 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
         "code_objects": _described(spool, "code_object", "code_object", "code_objects"),
         "sources": _sources(spool, manifest, is_main),
     }
-    tables = Tables(data, _meta(spool, manifest, end_ns))
+    meta = _meta(spool, manifest, end_ns)
+    unseen = launches_without_kernels(spool) if meta.gpu_traced else 0
+    if unseen or header.write_error:
+        seen = not unseen or len(spool.records["DISPATCH"]) > 0
+        meta = replace(
+            meta, gpu_traced=meta.gpu_traced and seen, details={**meta.details, "work_missing": True}
+        )
+    tables = Tables(data, meta)
     tables = _without_gated_counters(
-        tables.replace(None, [*given, *soundness.notices(tables, spool, manifest, died)])
+        tables.replace(None, [*given, *soundness.notices(tables, spool, manifest, died, unseen)])
     )
     if not len(spool.records["SAMPLE"]):
         return tables
@@ -179,8 +189,10 @@ def _without_gated_counters(tables: Tables) -> Tables:
     if not tables.rows("counters"):
         return tables
     counters = tables.counters
-    dispatches = tables.table("dispatches", ["dispatch_id", "device"]).set_index("dispatch_id")
-    device_of_value = counters["dispatch_id"].map(dispatches["device"])
+    dispatches = tables.table("dispatches", ["dispatch_id", "device"])
+    device_of_value = take(
+        dispatches["device"], positions(dispatches["dispatch_id"], counters["dispatch_id"])
+    )
     dead = np.zeros(len(counters), bool)
     for device, gfx, level in tables.devices[["device", "gfx", "performance_level"]].to_numpy():
         here = (device_of_value == device).to_numpy(bool, na_value=False)

@@ -18,6 +18,7 @@ ffi.cdef("""
     int rocprofiler_is_initialized(int *status);
     typedef struct { size_t size; const char *name; } registration;
     int rocprofiler_register_iterate_registration_info(int (*visit)(registration *, void *), void *);
+    int rocprofiler_register_invoke_nonpropagated_registrations(void);
     int hipInit(unsigned flags);
     int hipGetDeviceCount(int *count);
     int hipSetDevice(int device);
@@ -47,16 +48,27 @@ def sdk_is_locked() -> bool:
     return path is not None and _opened(path).rocprofiler_is_initialized(state) == 0 and state[0] != 0
 
 
-def registered() -> set[str]:
-    """The runtimes that have already offered themselves to tools. ROCm 6 does not say."""
+def roctx_has_registered() -> bool:
+    """Whether the SDK's roctx has already offered itself to tools. ROCm 6 does not say, so there it may have."""
+    if not (iterate := _registry("rocprofiler_register_iterate_registration_info")):
+        return rocm.mapped(rocm.ROCTX) is not None
     names = set()
+    iterate(
+        ffi.callback("int(registration *, void *)", lambda one, _: names.add(ffi.string(one.name)) or 0),
+        ffi.NULL,
+    )
+    return b"roctx" in names
+
+
+def offer_again() -> bool:
+    """Hands the SDK the runtimes that offered themselves before there was a tool."""
+    offer = _registry("rocprofiler_register_invoke_nonpropagated_registrations")
+    return bool(offer) and offer() == 0
+
+
+def _registry(function: str) -> Any:
     path = rocm.mapped(rocm.REGISTER)
-    if iterate := path and getattr(_opened(path), "rocprofiler_register_iterate_registration_info", None):
-        visit = ffi.callback(
-            "int(registration *, void *)", lambda one, _: names.add(ffi.string(one.name)) or 0
-        )
-        iterate(visit, ffi.NULL)
-    return {os.fsdecode(name) for name in names}
+    return path and getattr(_opened(path), function, None)
 
 
 def hip_path() -> os.PathLike[str]:

@@ -119,8 +119,13 @@ def _code_objects(spool: Spool, wanted: list[int]) -> Iterator[tuple[int, bytes]
         with suppress(OSError, ValueError):
             if copy.exists():
                 yield key, copy.read_bytes()
-            elif uri.scheme == "file" and (path := Path(unquote(uri.path))).is_file():
+            elif uri.scheme == "file" and _is_as_loaded(path := Path(unquote(uri.path)), spool, key):
                 place = {name: int(values[0], 0) for name, values in parse_qs(uri.fragment).items()}
                 with path.open("rb") as file:
                     file.seek(place.get("offset", 0))
                     yield key, file.read(place.get("size", -1))
+
+
+def _is_as_loaded(path: Path, spool: Spool, key: int) -> bool:
+    loaded_ns = spool.facts["code_object"][key].get("time_ns", 0) + spool.header.epoch_offset_ns
+    return path.is_file() and path.stat().st_mtime_ns <= loaded_ns

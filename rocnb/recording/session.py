@@ -98,6 +98,7 @@ class Session:
 
     def _start(self) -> None:
         options, library, obstacle = self._options, tool.library(), attachment.obstacle()
+        self._notices += attachment.catch_up_with_roctx()
         manifest = manifests.manifest("capture", options, self._cell, self._plan, obstacle)
         self._folder = folder = folders.SpoolFolder(manifest | {"late": attachment.state.late})
         self._census = children.census()

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rocnb import units
@@ -17,11 +16,12 @@ from rocnb.recording.spool import Spool
 from rocnb.tables import Tables
 
 _NEWEST_KNOWN_SDK = 10399
-_KERNEL_LAUNCH = re.compile(r"hip(Graph|(Ext|Hcc|Drv)?(Module)?)Launch(?!HostFunc)(?!.*MultiDevice)")
 _DOCTOR = "Run `%rocprof_doctor` or `rocnb doctor`."
 
 
-def notices(tables: Tables, spool: Spool, manifest: dict[str, Any], died: bool) -> Iterator[Notice]:
+def notices(
+    tables: Tables, spool: Spool, manifest: dict[str, Any], died: bool, unseen: int
+) -> Iterator[Notice]:
     yield from _of_the_tool(spool)
     yield from _of_the_spool(spool)
     unfinished = {
@@ -38,8 +38,7 @@ def notices(tables: Tables, spool: Spool, manifest: dict[str, Any], died: bool) 
             "If the GPU was still working, raise the wait with `rocnb.setup(wait_seconds=...)`. "
             "If it was not, the SDK lost them: run the cell again.",
         )
-    if not spool.header.write_error and tables.meta.gpu_traced:
-        yield from _of_reconciling(tables, manifest.get("late", False))
+    yield from _of_reconciling(tables, unseen, manifest.get("late", False))
     if manifest.get("counters"):
         yield from _of_counting(tables, spool, manifest)
     if manifest.get("pc_sampling") and spool.header.status.hsa_seen:
@@ -107,8 +106,8 @@ def _death(tables: Tables, unfinished: dict[str, int]) -> Notice:
     )
 
 
-def _of_reconciling(tables: Tables, late: bool) -> Iterator[Notice]:
-    if unseen := _launches_without_kernels(tables):
+def _of_reconciling(tables: Tables, unseen: int, late: bool) -> Iterator[Notice]:
+    if unseen:
         cause = " The GPU was in use before rocnb was loaded, and queues of that time are not traced." * late
         yield Notice(
             "loaded_late" if late else "launches_unseen",
@@ -122,34 +121,6 @@ def _of_reconciling(tables: Tables, late: bool) -> Iterator[Notice]:
             "and whose names are not known.",
             RESTART,
         )
-
-
-def _launches_without_kernels(tables: Tables) -> int:
-    calls = tables.table("calls", ["name", "correlation_id", "failed", "end_ns"])
-    names = calls["name"]
-    is_launch = names.isin([name for name in names.cat.categories if _KERNEL_LAUNCH.match(name)])
-    if not is_launch.any():
-        return 0
-    done = (calls["end_ns"].notna() & ~calls["failed"]).to_numpy(bool)
-    launches = calls["correlation_id"][is_launch & done & ~_building_graphs(names, done)]
-    kernels, copies = (
-        tables.table(name, ["correlation_id"])["correlation_id"] for name in ("dispatches", "copies")
-    )
-    unseen = ~launches.isin(kernels) & ~launches.isin(copies)
-    # A runtime may launch from a thread of its own, and such a kernel has no call.
-    return (
-        max(0, int(unseen.sum()) - int((~kernels.isin(calls["correlation_id"])).sum())) if unseen.any() else 0
-    )
-
-
-def _building_graphs(names: pd.Series, done: np.ndarray) -> np.ndarray:
-    """Which calls were made while some stream was collecting a graph, and so rightly launched nothing."""
-    begun, ended = (
-        names.isin([name for name in names.cat.categories if name.startswith(prefix)]).to_numpy()
-        for prefix in ("hipStreamBeginCapture", "hipStreamEndCapture")
-    )
-    open_graphs = np.cumsum((begun & done).astype(np.int32) - (ended & done))
-    return open_graphs > min(0, open_graphs.min())
 
 
 def _of_counting(tables: Tables, spool: Spool, manifest: dict[str, Any]) -> Iterator[Notice]:

@@ -28,7 +28,13 @@ enum rocnb_kind {
     ROCNB_FACT
 };
 
-enum rocnb_flag { ROCNB_FAILED = 1, ROCNB_RCCL = 2, ROCNB_INFERRED = 4, ROCNB_UNNESTED = 8 };
+enum rocnb_flag {
+    ROCNB_FAILED = 1,
+    ROCNB_RCCL = 2,
+    ROCNB_INFERRED = 4,
+    ROCNB_UNNESTED = 8,
+    ROCNB_CUT_OFF = 16 /* recording stopped or paused during this call, so its work may be absent */
+};
 
 enum rocnb_topic { ROCNB_OF_PROCESS, ROCNB_OF_GPU, ROCNB_OF_KERNEL, ROCNB_OF_CODE_OBJECT };
 
@@ -161,8 +167,8 @@ void rocnb_close(void);
 void rocnb_follow_forks(const char *folder, uint64_t limit_bytes);
 void rocnb_finish_standalone(void);
 
-/* A plan is lines of words: "pass GFX NUMBER NAME,NAME", "maximum NAME", "define NAME EXPRESSION" and
- * "kernels PATTERN". These three give NULL, or what went wrong. */
+/* A plan is lines of words: "pass GFX NUMBER NAME,NAME", "maximum NAME" and "kernels PATTERN".
+ * These three give NULL, or what went wrong. */
 const char *rocnb_start_counting(const char *plan);
 const char *rocnb_start_sampling(void);
 const char *rocnb_stop_sampling(void);
@@ -177,5 +183,4 @@ typedef struct {
 
 int rocnb_counter_count(int gpu);
 void rocnb_describe_counter(int gpu, int index, rocnb_counter_info *info);
-int rocnb_define_counter(int gpu, const char *name, const char *expression);
 int rocnb_counters_fit(int gpu, const char *names);

@@ -59,8 +59,9 @@ def test_wrong_settings_are_refused(options):
 
 
 def test_a_capture_writes_what_it_is_asked_to_and_is_the_last(tmp_path):
-    with rocnb.capture("named", save=tmp_path / "p.rocnb", html=tmp_path / "p.html") as p:
-        assert "still running" in str(pytest.raises(rocnb.Error, p.kernels).value)
+    capture = rocnb.capture("named", save=tmp_path / "p.rocnb", html=tmp_path / "p.html")
+    with capture as p, pytest.raises(rocnb.Error, match="still running"):
+        p.kernels()
     assert rocnb.last() is p
     assert rocnb.load(tmp_path / "p.rocnb").meta.name == "named"
     assert "named" in (tmp_path / "p.html").read_text()

@@ -1,0 +1,36 @@
+"""Checking that every launch call gave a kernel, since the SDK says nothing of those that it misses."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from rocnb.recording.spool import FLAG, Spool
+
+_LAUNCH = re.compile(r"hip(Graph|(Ext|Hcc|Drv)?(Module)?)Launch(?!HostFunc)")
+
+
+def launches_without_kernels(spool: Spool) -> int:
+    calls, kernels, copies = (spool.records[kind] for kind in ("CALL", "DISPATCH", "COPY"))
+    launching = _named(spool, _LAUNCH)
+    if not launching.any():
+        return 0
+    done = (calls["end_ns"] != 0) & (calls["flags"] & (FLAG["FAILED"] | FLAG["CUT_OFF"]) == 0)
+    launches = pd.Index(calls["correlation"][launching & done & ~_building_graphs(spool, done)])
+    unseen = int((~launches.isin(kernels["correlation"]) & ~launches.isin(copies["correlation"])).sum())
+    # A runtime may launch from a thread of its own, and such a kernel has no call.
+    return unseen and max(
+        0, unseen - int((~pd.Index(kernels["correlation"]).isin(calls["correlation"])).sum())
+    )
+
+
+def _named(spool: Spool, pattern: re.Pattern[str]) -> np.ndarray:
+    keys = [key for key, text in spool.texts.items() if text.startswith("hip") and pattern.match(text)]
+    return np.isin(spool.records["CALL"]["name"], np.array(keys, np.uint64))
+
+
+def _building_graphs(spool: Spool, done: np.ndarray) -> np.ndarray:
+    """Which calls were made while some stream was collecting a graph, and so rightly launched nothing."""
+    begun, ended = (_named(spool, re.compile(f"hipStream{edge}Capture")) & done for edge in ("Begin", "End"))
+    open_graphs = np.cumsum(begun.astype(np.int32) - ended)
+    return open_graphs > min(0, open_graphs.min())
