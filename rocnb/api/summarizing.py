@@ -15,7 +15,7 @@ from rocnb.analysis.ranks import Rank, reduced, side_by_side
 from rocnb.analysis.totals import kernel_totals
 from rocnb.api.loading import load
 from rocnb.errors import Error, Notice
-from rocnb.formats import discovery
+from rocnb.formats import discovery, runs
 from rocnb.profile import File
 
 MOST_COLLECTIVES = 4096
@@ -65,7 +65,7 @@ def summarize(paths: File | Iterable[File], executor: Executor | None = None) ->
     items of a list are opened only by the executor's workers, so they need not exist on this machine.
     """
     listed = _listed(paths)
-    numbers = _counted([files[0] for files in listed])
+    numbers = runs.ranks_in_names([files[0] for files in listed])
     ranks: list[Rank] = []
     kernels, notices = None, []
     for number, part in zip(numbers, _results(listed, executor), strict=True):
@@ -90,14 +90,6 @@ def _listed(paths: File | Iterable[File]) -> list[list[str]]:
     if wrong := [path for path in listed if not isinstance(path, str | os.PathLike)]:
         raise Error(f"summarize takes a path or a list of paths, not {type(wrong[0]).__name__}.")
     return [[path] for path in dict.fromkeys(os.fspath(path) for path in listed)]
-
-
-def _counted(names: list[str]) -> list[int | None]:
-    """Names that differ only by counting up from 0 give the ranks, which no one file shows alone."""
-    columns = zip(*(re.findall(r"\d+", name) for name in names), strict=False)
-    varying = [list(map(int, column)) for column in columns if len(set(column)) > 1]
-    counts_up = len(varying) == 1 and sorted(varying[0]) == list(range(len(names)))
-    return [*varying[0]] if counts_up else [None] * len(names)
 
 
 def _results(paths: list[list[str]], executor: Executor | None) -> Iterator[_Reduced]:

@@ -164,6 +164,12 @@ def test_a_healthy_profile_gets_none():
     assert render("findings", tables) is None
 
 
+def test_a_kernel_that_is_nothing_to_the_cell_gets_no_finding():
+    program = small_grid(True)
+    program.host(500 * MS)
+    assert program.profile().findings().empty
+
+
 def test_the_largest_saving_comes_first():
     program = compilation(True)
     program.launch(100 * MS, "narrow", grid_x=256)

@@ -12,6 +12,7 @@ from rocnb.analysis.findings.gaps import Gaps
 from rocnb.analysis.memo import once
 from rocnb.tables import Tables
 
+_TRIFLE = 0.01
 _WHOLE = ("saving_ns", "line", "process", "device", "start_ns", "end_ns")
 # Reading one value back is both a wait and a small copy, and one fix ends both.
 _SAME_FIX = {"small_copies": "synchronisation"}
@@ -36,7 +37,15 @@ def ranked(tables: Tables) -> list[Finding]:
         by_site = finding.rule in ("synchronisation", "small_copies", "repeated_copies")
         site = (finding.file, finding.line or finding.range) if by_site else ()
         best.setdefault((_SAME_FIX.get(finding.rule, finding.rule), finding.kernel, *site), finding)
-    return list(best.values())
+    return _without_trifles(tables, list(best.values()))
+
+
+def _without_trifles(tables: Tables, found: list[Finding]) -> list[Finding]:
+    """A kernel may take all the GPU time of a cell and still be nothing to the cell, once that is warm."""
+    if tables.meta.origin != "capture":
+        return found
+    warm_ns = measured_ns(tables) - sum(each.saving_ns or 0 for each in found if each.rule == "compilation")
+    return [each for each in found if each.saving_ns is None or each.saving_ns >= _TRIFLE * warm_ns]
 
 
 def measured_ns(tables: Tables) -> int:
