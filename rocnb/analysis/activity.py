@@ -69,7 +69,8 @@ class Activity:
 
 def gaps_are_real(tables: Tables) -> bool:
     """Counting makes gaps of its own, and so does leaving work out of a profile."""
-    return not (tables.meta.serialized or tables.meta.details.get("filtered"))
+    details = tables.meta.details
+    return not (tables.meta.serialized or details.get("filtered") or details.get("work_missing"))
 
 
 @once

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.activity import CAUSES, by_device, idle_causes
+from rocnb.analysis.activity import CAUSES, by_device, gaps_are_real, idle_causes
 from rocnb.analysis.intervals import UNKNOWN
 from rocnb.analysis.operators import range_totals
 from rocnb.analysis.steps import steps
@@ -50,6 +50,6 @@ def device_times(tables: Tables) -> list[dict[str, Any]]:
 def _why_no_causes(tables: Tables) -> str:
     if tables.meta.serialized:
         return "Counting ran the kernels one at a time, so the idle time is mostly the profiler's."
-    if tables.meta.details.get("filtered"):
+    if not gaps_are_real(tables):
         return "Some GPU work is left out of this profile, so the GPU may have been busy in the idle time."
     return "The launch calls were not recorded, so the causes of idle time are unknown."

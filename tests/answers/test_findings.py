@@ -128,7 +128,12 @@ def test_a_saving_is_about_the_idle_time_that_the_fault_causes(program):
 
 @pytest.mark.parametrize("program", [launch_bound, synchronisation, starved])
 @pytest.mark.parametrize(
-    "meta", [{"serialized": True}, {"gpu_traced": False}, {"details": {"filtered": True}}]
+    "meta",
+    [
+        {"serialized": True},
+        {"gpu_traced": False},
+        *({"details": {key: True}} for key in ("filtered", "work_missing")),
+    ],
 )
 def test_gaps_that_the_profiler_made_are_not_blamed_on_the_user(program, meta):
     assert program(True).profile(**meta).findings().empty
