@@ -105,13 +105,13 @@ def test_bad_input_is_named(profile, tmp_path, compiled):
     reason="needs an AMD GPU, and ROCNB_TEST_DEVICE_LLVM: the bin folder of a hipcc with device counters",
 )
 def test_device_counts_are_of_work_items(compiled, tmp_path):
-    options = [*COVERAGE, "-mllvm", "-offload-pgo-sampling=0", Path(__file__).with_name("counted.hip")]
+    options = [*COVERAGE, "-mllvm", "-offload-pgo-sampling=0", KERNELS.with_name("program.hip")]
     subprocess.run([Path(DEVICE_LLVM, "hipcc"), *options, "-o", tmp_path / "program"], check=True)
     subprocess.run([tmp_path / "program"], cwd=tmp_path, check=True)
     profile = Profile(sampled(resolve_all(compiled("-g"))))
     counted = profile.with_counts(tmp_path, tmp_path / "program", llvm=DEVICE_LLVM)
-    assert counts(counted, "before the loop", "loop load", "loop body") == [1024, 102_400, 102_400]
+    assert counts(counted, "before the loop", "loop load", "loop body") == [512, 2_560_000, 2_560_000]
     # LLVM 23.1 records kernels alone, and llvm-cov then says 0 for a function that ran.
-    assert set(counted.sources.query(f"line == {line_of('innermost')}")["executions"].dropna()) <= {204_800}
+    assert set(counted.sources.query(f"line == {line_of('innermost')}")["executions"].dropna()) <= {5_120_000}
     with pytest.raises(rocnb.Error, match="no function in common"):
         profile.with_counts(tmp_path / "default.profraw", tmp_path / "program", llvm=DEVICE_LLVM)

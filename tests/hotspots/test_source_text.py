@@ -87,6 +87,12 @@ def test_without_a_checksum_only_lines_that_edits_share_are_given(build, remembe
     assert "loop load" in hot_text(resolution, line_of("loop load"))
 
 
+def test_what_hiprtc_appends_for_a_name_expression_is_allowed_for(build, remember):
+    remember("kernel", TEXT)
+    appended = '__device__ const void *__amdgcn_name_expr_1[] = {"spin", (void *)&spin};'
+    assert "0.25f" in hot_text(resolve_all(build("-g", text=TEXT + appended)))
+
+
 @CHECKSUMS
 def test_a_literal_in_a_cell_is_found(build, shell, flag):
     shell.run_cell(f'len("""{TEXT}""");', store_history=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rocnb.demo import hip
 from rocnb.recording.symbols import resolve
 from rocnb.tables import Meta, Tables
 
@@ -17,6 +18,7 @@ LLVM = Path(os.environ.get("ROCNB_TEST_LLVM", ROCM / "llvm/bin"))
 COMGR = Path(os.environ.get("ROCNB_TEST_COMGR", ROCM / "lib/libamd_comgr.so"))
 MISSING = None if (LLVM / "clang").exists() and COMGR.exists() else "no clang and comgr: source .ci/tools"
 DEVICE_ONLY = ["-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-O3"]
+_images = []  # HIP may read one as late as the first launch.
 
 
 def run(tool, *arguments, **options):
@@ -28,6 +30,15 @@ def run(tool, *arguments, **options):
 def compile_kernels(output, *flags, gfx="gfx942", source=KERNELS):
     run("clang", *DEVICE_ONLY, f"--offload-arch={gfx}", *flags, source, "-o", output)
     return output
+
+
+def load(path, name):
+    """A kernel of a code object, to launch."""
+    module, function = hip.ffi.new("void **"), hip.ffi.new("void **")
+    _images.append(path.read_bytes())
+    assert hip.runtime().hipModuleLoadData(module, _images[-1]) == 0
+    assert hip.runtime().hipModuleGetFunction(function, module[0], name.encode()) == 0
+    return hip.Kernel(function[0])
 
 
 def line_of(comment, source=KERNELS):

@@ -27,6 +27,7 @@ class Checked(NamedTuple):
 
     md5: bytes | None = None
     text: bytes | None = None
+    appended: bool = False  # hiprtc added code for name expressions to the string, and so to the checksum
 
 
 class _Kernel(msgspec.Struct, rename={"symbol": ".symbol", "wave_size": ".wavefront_size"}):
@@ -97,9 +98,12 @@ class CodeObject:
 
     def checks(self, unit_offset: int) -> list[Checked]:
         """For each file of one compilation unit, by its number. libdw does not give these."""
+        appended = b"__amdgcn_name_expr_" in self.image
         program = self._dwarf.line_program_for_CU(self._dwarf.get_CU_at(unit_offset))
         return [
-            Checked(bytes(file.get("DW_LNCT_MD5", b"")) or None, file.get("DW_LNCT_LLVM_source") or None)
+            Checked(
+                bytes(file.get("DW_LNCT_MD5", b"")) or None, file.get("DW_LNCT_LLVM_source") or None, appended
+            )
             for file in program.header.get("file_names") or ()
         ]
 

@@ -48,7 +48,7 @@ class Resolution(NamedTuple):
 
 def resolve(code_objects: Mapping[int, bytes], samples: pd.DataFrame, comgr: Path | None) -> Resolution:
     """Never fails: whatever cannot be read is left out, with a notice."""
-    resolver = _Resolver(comgr)
+    resolver = _Resolver(comgr and comgr.resolve())
     addresses = samples[["code_object", "offset"]].dropna()
     for key, offsets in addresses.groupby("code_object")["offset"].unique().items():
         with resolver.costing("instructions", int(key)):  # type: ignore[call-overload]

@@ -98,12 +98,9 @@ def _from_strings(checked: Checked, frames: Collection[Frame]) -> dict[int, str]
     position; variables then come before cells, which hold every earlier edit, and of several that fit, only
     the lines on which all agree are certain.
     """
+    md5 = None if checked.appended else checked.md5
     for texts in (_string_variables(), _string_literals()):
-        fitting = [
-            _numbered(text)
-            for text in texts
-            if (checked.md5 == _md5(text) if checked.md5 else _fits(text, frames))
-        ]
+        fitting = [_numbered(text) for text in texts if (md5 == _md5(text) if md5 else _fits(text, frames))]
         if fitting:
             return {n: line for n, line in fitting[0].items() if all(each.get(n) == line for each in fitting)}
     return {}
