@@ -69,7 +69,6 @@ STRUCTS = {
     ),
     "counter_info": ("counter_info_v0", "id name description block expression is_constant is_derived"),
     "counter_record": ("counter_record record_counter", "id counter_value dispatch_id user_data agent_id"),
-    "dimension_info": ("counter_record_dimension_info record_dimension_info", "name instance_size id"),
     "counting_data": ("dispatch_counting_service_data", f"size {_CORRELATION} {_TIMES} dispatch_info"),
     "sampling_configuration": (
         "pc_sampling_configuration",
@@ -119,8 +118,8 @@ ENUMS = {
     "PC_SAMPLING_UNIT": "CYCLES TIME",
     "PC_SAMPLING_RECORD": "",
     "PC_SAMPLING_CONFIGURATION_FLAGS": "INTERVAL_POW2",
-    "PC_SAMPLING_INSTRUCTION_TYPE": "",
-    "PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON": "",
+    "PC_SAMPLING_INSTRUCTION_TYPE": "VALU NO_INST",
+    "PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON": "WAITCNT",
 }
 _SCALARS = {1: "uint8_t", 2: "uint16_t", 4: "uint32_t", 8: "uint64_t"}
 

@@ -12,6 +12,7 @@ static struct registration {
     uint32_t version;
     uint64_t count;
     void *table;
+    bool is_propagated;
 } registrations[16];
 static atomic_int registered;
 static pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
@@ -40,10 +41,11 @@ static set_table_function *find_sdk(void) {
     return found;
 }
 
-static int propagate(int first) {
+static int propagate(int first, bool again) {
     set_table_function *set_table = find_sdk();
     for (struct registration *it = registrations + first; set_table && it < registrations + registered; it++)
-        set_table(it->name, it->version, 0, &it->table, 1);
+        if (again || !it->is_propagated)
+            it->is_propagated = !set_table(it->name, it->version, 0, &it->table, 1);
     pthread_mutex_unlock(&mutex);
     return set_table ? 0 : NO_TOOLS;
 }
@@ -57,8 +59,8 @@ EXPORT int rocprofiler_register_library_api_table(const char *name, void *import
         setenv("GLOG_alsologtostderr", "0", 0);
         setenv("GLOG_stderrthreshold", "1", 0);
     }
-    registrations[registered] = (struct registration){32, name, version, count, *tables};
-    return propagate(*id = registered++);
+    registrations[registered] = (struct registration){32, name, version, count, *tables, false};
+    return propagate(*id = registered++, false);
 }
 
 #if SDK_VERSION >= 10000
@@ -68,6 +70,10 @@ EXPORT int rocprofiler_register_iterate_registration_info(int (*visit)(void *, v
 }
 
 EXPORT int rocprofiler_register_invoke_all_registrations(void) {
-    return pthread_mutex_lock(&mutex) ? DEADLOCK : propagate(0);
+    return pthread_mutex_lock(&mutex) ? DEADLOCK : propagate(0, true);
+}
+
+EXPORT int rocprofiler_register_invoke_nonpropagated_registrations(void) {
+    return pthread_mutex_lock(&mutex) ? DEADLOCK : propagate(0, false);
 }
 #endif

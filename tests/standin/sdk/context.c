@@ -49,12 +49,6 @@ EXPORT int rocprofiler_stop_context(uint64_t id) {
     return STATUS_SUCCESS;
 }
 
-EXPORT int rocprofiler_context_is_active(uint64_t id, int *answer) {
-    *answer = 0;
-    CONTEXT_OR_RETURN(id);
-    return *answer = context->is_active, STATUS_SUCCESS;
-}
-
 EXPORT int rocprofiler_context_is_valid(uint64_t id, int *answer) {
     return (*answer = !!find_context(id)) ? STATUS_SUCCESS : STATUS_ERROR_CONTEXT_NOT_FOUND;
 }

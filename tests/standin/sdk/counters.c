@@ -5,13 +5,10 @@
 enum { FIRST_COUNTER = 100, MOST_COUNTERS = 1024, MOST_CONFIGS = 4096, CLOCK = 0 };
 
 static const struct block {
-    const char *name, *dimension;
+    const char *name;
     unsigned registers, instances;
-} blocks[] = {{"SQ", "DIMENSION_SHADER_ENGINE", 8, 4}, {"GRBM", "DIMENSION_XCC", 2, 2},
-              {"TCC", "DIMENSION_INSTANCE", 4, 8},     {"TCP", "DIMENSION_INSTANCE", 4, 4},
-              {"SPI", "DIMENSION_INSTANCE", 6, 4},     {"TA", "DIMENSION_INSTANCE", 2, 4},
-              {"TD", "DIMENSION_INSTANCE", 2, 4},      {"CPC", "DIMENSION_XCC", 2, 2},
-              {"CPF", "DIMENSION_XCC", 2, 2},          {"GL", "DIMENSION_INSTANCE", 4, 4}};
+} blocks[] = {{"SQ", 8, 4}, {"GRBM", 2, 2}, {"TCC", 4, 8}, {"TCP", 4, 4}, {"SPI", 6, 4},
+              {"TA", 2, 4}, {"TD", 2, 4},   {"CPC", 2, 2}, {"CPF", 2, 2}, {"GL", 4, 4}};
 
 static struct counter {
     const char *name;
@@ -85,7 +82,7 @@ static const struct counter *find_counter(uint64_t id) {
 }
 
 static const struct block *block_of(const struct counter *counter) {
-    static const struct block derived = {"", "DIMENSION_INSTANCE", 0, 1};
+    static const struct block derived = {"", 0, 1};
     for (size_t i = 0; !*counter->expression && i < COUNT(blocks); i++)
         if (!strncmp(counter->name, blocks[i].name, strlen(blocks[i].name))) return &blocks[i];
     return &derived;
@@ -103,13 +100,10 @@ EXPORT int rocprofiler_iterate_agent_supported_counters(uint64_t agent_id,
     return take(agent_id, ids, counter_count, data);
 }
 
-#define COUNTER_OR_RETURN(id)                         \
-    MAY_FAIL();                                       \
-    const struct counter *counter = find_counter(id); \
-    if (!counter) return STATUS_ERROR_COUNTER_NOT_FOUND
-
 EXPORT int rocprofiler_query_counter_info(uint64_t id, int version, counter_info *info) {
-    COUNTER_OR_RETURN(id);
+    MAY_FAIL();
+    const struct counter *counter = find_counter(id);
+    if (!counter) return STATUS_ERROR_COUNTER_NOT_FOUND;
     if (version != COUNTER_INFO_VERSION_0) return STATUS_ERROR_INCOMPATIBLE_ABI;
     *info = (counter_info){.id = id,
                            .name = counter->name,
@@ -120,29 +114,11 @@ EXPORT int rocprofiler_query_counter_info(uint64_t id, int version, counter_info
     return STATUS_SUCCESS;
 }
 
-EXPORT int rocprofiler_iterate_counter_dimensions(uint64_t id,
-                                                  int (*take)(uint64_t, dimension_info *, size_t, void *),
-                                                  void *data) {
-    COUNTER_OR_RETURN(id);
-    take(id, &(dimension_info){block_of(counter)->dimension, block_of(counter)->instances, 1}, 1, data);
-    return STATUS_SUCCESS;
-}
-
-EXPORT int rocprofiler_query_counter_instance_count(uint64_t agent_id UNUSED, uint64_t id, size_t *count) {
-    COUNTER_OR_RETURN(id);
-    return *count = block_of(counter)->instances, STATUS_SUCCESS;
-}
-
 /* The packing of an instance's id is private, and differs by version. */
 enum { COUNTER_SHIFT = SDK_VERSION >= 10300 ? 40 : 48 };
 
 EXPORT int rocprofiler_query_record_counter_id(uint64_t instance, uint64_t *id) {
     return *id = instance >> COUNTER_SHIFT, STATUS_SUCCESS;
-}
-
-EXPORT int rocprofiler_query_record_dimension_position(uint64_t instance, uint64_t dimension UNUSED,
-                                                       size_t *position) {
-    return *position = instance & 0xff, STATUS_SUCCESS;
 }
 
 static bool uses(const struct counter *derived, const struct counter *raw) {
@@ -166,24 +142,6 @@ static bool fits(const struct config *config) {
 
 #if SDK_VERSION < 10000
 #define rocprofiler_create_counter_config rocprofiler_create_profile_config
-#define rocprofiler_destroy_counter_config rocprofiler_destroy_profile_config
-#else
-/* Of the expression, only a function of one raw counter is understood; its value is that counter's total. */
-EXPORT int rocprofiler_create_counter(const char *name, size_t name_size, const char *expression, size_t size,
-                                      const char *description UNUSED, size_t description_size UNUSED,
-                                      uint64_t agent_id, uint64_t *id) {
-    MAY_FAIL();
-    if (!is_gpu(agent_id)) return STATUS_ERROR_AGENT_NOT_FOUND;
-    load_definitions();
-    struct counter new = {strndup(name, name_size), -1, strndup(expression, size)};
-    for (struct counter *it = counters; it < counters + counter_count; it++) {
-        if (!strcmp(it->name, new.name)) return STATUS_ERROR_INVALID_ARGUMENT;
-        if (uses(&new, it)) new.per_wave = it->per_wave;
-    }
-    if (new.per_wave < 0) return STATUS_ERROR_AST_GENERATION_FAILED;
-    counters[counter_count] = new;
-    return *id = FIRST_COUNTER + counter_count++, STATUS_SUCCESS;
-}
 #endif
 
 /* An `id` that is not zero is merged into the new config. */
@@ -203,11 +161,6 @@ EXPORT int rocprofiler_create_counter_config(uint64_t agent_id, const uint64_t *
     if (!fits(&config)) return STATUS_ERROR_EXCEEDS_HW_LIMIT;
     if ((*id = ++last_config) >= MOST_CONFIGS) return STATUS_ERROR_OUT_OF_RESOURCES;
     configs[*id] = memcpy(malloc(sizeof config), &config, sizeof config);
-    return STATUS_SUCCESS;
-}
-
-EXPORT int rocprofiler_destroy_counter_config(uint64_t id) {
-    if (id < MOST_CONFIGS) free(atomic_exchange(&configs[id], NULL));
     return STATUS_SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-/* The names of statuses, tracing kinds and operations, and iteration over them. */
+/* The names of statuses and operations. */
 #include "sdk.h"
 
 struct names {
@@ -15,7 +15,6 @@ struct names {
     }
 
 static const struct names statuses = NAMES(STATUS, FULL);
-static const struct names kinds = NAMES(CALLBACK_TRACING, SHORT);
 static const struct names operations[CALLBACK_TRACING_LAST] = {
     [CALLBACK_TRACING_HIP_RUNTIME_API] = NAMES(HIP_RUNTIME_API_ID, SHORT),
     [CALLBACK_TRACING_RCCL_API] = NAMES(RCCL_API_ID, SHORT),
@@ -41,50 +40,11 @@ static int answer(const char *found, const char **name, uint64_t *length, int fa
     return found ? STATUS_SUCCESS : failure;
 }
 
-EXPORT int rocprofiler_query_callback_tracing_kind_name(int kind, const char **name, uint64_t *length) {
-    MAY_FAIL();
-    return answer(name_in(kinds, kind), name, length, STATUS_ERROR_KIND_NOT_FOUND);
-}
-
 EXPORT int rocprofiler_query_callback_tracing_kind_operation_name(int kind, int operation, const char **name,
                                                                   uint64_t *length) {
     MAY_FAIL();
-    if (!name_in(kinds, kind)) return STATUS_ERROR_KIND_NOT_FOUND;
+    if (kind <= 0 || kind >= CALLBACK_TRACING_LAST) return STATUS_ERROR_KIND_NOT_FOUND;
     return answer(name_in(operations[kind], operation), name, length, STATUS_ERROR_OPERATION_NOT_FOUND);
 }
 
-EXPORT int rocprofiler_iterate_callback_tracing_kinds(int (*visit)(int, void *), void *data) {
-    MAY_FAIL();
-    for (int kind = 0; kind < kinds.count && !visit(kind, data); kind++) continue;
-    return STATUS_SUCCESS;
-}
-
-EXPORT int rocprofiler_iterate_callback_tracing_kind_operations(int kind, int (*visit)(int, int, void *),
-                                                                void *data) {
-    MAY_FAIL();
-    if (!name_in(kinds, kind)) return STATUS_ERROR_KIND_NOT_FOUND;
-    for (int i = 0; i < operations[kind].count && !visit(kind, i, data); i++) continue;
-    return STATUS_SUCCESS;
-}
-
-EXPORT const char *rocprofiler_get_status_name(int status) { return name_in(statuses, status); }
 EXPORT const char *rocprofiler_get_status_string(int status) { return name_in(statuses, status); }
-
-#if SDK_VERSION >= 10000
-static const struct names request_kinds = NAMES(EXTERNAL_CORRELATION_REQUEST, SHORT),
-                          instruction_types = NAMES(PC_SAMPLING_INSTRUCTION_TYPE, FULL),
-                          stall_reasons = NAMES(PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON, FULL);
-
-EXPORT int rocprofiler_query_external_correlation_id_request_kind_name(int kind, const char **name,
-                                                                       uint64_t *length) {
-    return answer(name_in(request_kinds, kind), name, length, STATUS_ERROR_KIND_NOT_FOUND);
-}
-
-EXPORT const char *rocprofiler_get_pc_sampling_instruction_type_name(int type) {
-    return name_in(instruction_types, type);
-}
-
-EXPORT const char *rocprofiler_get_pc_sampling_instruction_not_issued_reason_name(int reason) {
-    return name_in(stall_reasons, reason);
-}
-#endif

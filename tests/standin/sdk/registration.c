@@ -187,9 +187,6 @@ EXPORT int rocprofiler_at_intercept_table_registration(table_callback *callback,
 }
 
 EXPORT int rocprofiler_is_initialized(int *status) { return *status = initialized, STATUS_SUCCESS; }
-EXPORT int rocprofiler_is_finalized(int *status) { return *status = finalized, STATUS_SUCCESS; }
-EXPORT int rocprofiler_get_timestamp(uint64_t *time) { return *time = now(), STATUS_SUCCESS; }
-EXPORT int rocprofiler_get_thread_id(uint64_t *thread) { return *thread = gettid(), STATUS_SUCCESS; }
 
 EXPORT int rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch) {
     if (major) *major = SDK_VERSION / 10000;
