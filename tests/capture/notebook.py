@@ -1,13 +1,14 @@
 """A real Jupyter kernel, driven as a notebook front end drives it."""
 
 import sys
+import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import KernelManager
 
-DEADLINE = 120
+DEADLINE = 90
 
 
 @dataclass
@@ -85,7 +86,8 @@ def notebook(rocm, spec=None, **faults):
     specs.spec = spec or KernelSpec(
         argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     )
-    manager = KernelManager(kernel_spec_manager=specs, connection_file=str(rocm.folder / "kernel.json"))
+    sockets = tempfile.TemporaryDirectory()  # A socket's path must be short.
+    manager = KernelManager(kernel_spec_manager=specs, transport="ipc", ip=f"{sockets.name}/kernel")
     environ = rocm.environ(PYDEVD_DISABLE_FILE_VALIDATION=1, **faults)
     environ.pop("PYTEST_CURRENT_TEST", None)  # It stops ipykernel from showing what C code writes.
     with log.open("w") as output:
@@ -98,3 +100,4 @@ def notebook(rocm, spec=None, **faults):
             opened.client.stop_channels()
     finally:
         manager.shutdown_kernel(now=True)
+        sockets.cleanup()

@@ -104,7 +104,8 @@ def test_an_interrupt_is_shown_once_keeps_the_profile_and_stops_run_all(nb):
 
 
 def test_an_interrupt_while_awaiting_ends_the_capture(nb):
-    source = "%%rocprof -q -o p\nlaunch(4)\nprint('waiting', flush=True)\nawait asyncio.sleep(600)"
+    # Short sleeps, since ipykernel itself overlooks an interrupt until its event loop next wakes.
+    source = "%%rocprof -q -o p\nlaunch(4)\nprint('waiting', flush=True)\nwhile 1: await asyncio.sleep(0.01)"
     failed, after = nb.run_all(source, "launch(50)", interrupt_on="waiting")
     assert (failed.status, len(failed.errors), after.status) == ("error", 1, "aborted")
     nb.run("assert launches(p) == {1: 4}; assert_sound(captured(3), {1: 3})")
@@ -138,7 +139,10 @@ def test_bad_options_are_refused_before_the_cell_runs(nb, options):
     nb.run("ran = False")
     refused, after = nb.run_all(f"%%rocprof {options}\nran = True", "ran = True")
     assert (refused.status, after.status) == ("error", "aborted")
-    assert refused.errors in ([], ["UsageError"], ["Error"]) and (refused.errors or refused.stream("stderr"))
+    said = refused.stream("stderr") + "".join(
+        line for e in refused.contents("error") for line in e["traceback"]
+    )
+    assert said and "Traceback" not in said
     nb.run("assert not ran; assert_sound(captured(3), {1: 3})")
 
 

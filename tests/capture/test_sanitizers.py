@@ -21,7 +21,7 @@ THREADS = 16
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=0:second_deadlock_stack=1",
+    "TSAN_OPTIONS": f"halt_on_error=1:suppressions={Path(__file__).with_name('tsan.supp')}",
     "PYTHONMALLOC": "malloc",
 }
 
