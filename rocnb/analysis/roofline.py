@@ -53,7 +53,8 @@ class Ceiling(NamedTuple):
 
 class Roofline(NamedTuple):
     """`kernels` has `kernel`, `time_ns`, `gflops`, `work` (its main kind), `bound`, `share` and `verdict`,
-    and a column for each level, named as in `LEVELS`, with the operations for each byte."""
+    and a column for each level, named as in `LEVELS`, with the operations for each byte. `Memory` is
+    infinite for a kernel that stayed in the caches."""
 
     gpu: Gpu
     ceilings: list[Ceiling]
@@ -94,12 +95,15 @@ def _roofline(meter: Meter, names: pd.Series) -> Roofline | None:
             if set(terms) <= set(work):
                 columns = {name: measured(f"({' + '.join(terms)}) / {by}")[0] for name, by in ratios.items()}
                 main = np.argmax([np.nan_to_num(rates[term][0]) for term in terms], axis=0)
-                busy = (columns["gflops"] > 0) | kernels["gflops"].isna().to_numpy()
+                busy = (columns["gflops"] != 0) | kernels["gflops"].isna().to_numpy()
                 for name, values in columns.items():
                     kernels[name] = np.where(busy, values, kernels[name])
                 kernels["work"] = np.where(
                     busy, np.array([_WORK[term] for term in terms])[main], kernels["work"]
                 )
+    kernels["work"] = kernels["work"].where(kernels["gflops"] > 0)
+    if "fabric_bytes" in rates:
+        kernels.loc[(rates["fabric_bytes"][0] == 0) & (kernels["gflops"] > 0), "Memory"] = np.inf
     notes = meter.notes
     absent = {ceiling.term: (np.nan, "Count with `--counters roofline`.") for ceiling in ceilings}
     if gpu.gfx == "gfx908":

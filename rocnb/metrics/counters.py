@@ -4,17 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
-from rocnb.metrics.architectures import bare, family
+from rocnb.metrics.architectures import bare
 
 CLOCK = "GRBM_GUI_ACTIVE"
-
-_LEVELS = (
-    "SQ_LEVEL_WAVES",
-    "SQ_IFETCH_LEVEL",
-    "SQ_INST_LEVEL_LDS",
-    "SQ_INST_LEVEL_SMEM",
-    "SQ_INST_LEVEL_VMEM",
-)
 
 # For each group of counters that a stopped clock can silence, those that any real work would move.
 _WITNESSES = {
@@ -55,17 +47,6 @@ def reduction(name: str) -> Literal["sum", "max"]:
     """
     clock_like = name.startswith("GRBM_") and not name.endswith("_sum")
     return "max" if clock_like or name.endswith("_max") else "sum"
-
-
-def definable(gfx: str, available: Collection[str]) -> dict[str, str]:
-    """Counters that metrics use and the SDK lacks, each with its expression in the SDK's language."""
-    if family(gfx) != "cdna":
-        return {}
-    return {
-        f"{level}_ACCUM": f"accumulate({level}, HIGH_RES)"
-        for level in _LEVELS
-        if level in available and f"{level}_ACCUM" not in available
-    }
 
 
 def gated(names: Iterable[str], gfx: str, level: str | None) -> list[str]:

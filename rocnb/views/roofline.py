@@ -17,6 +17,7 @@ from rocnb.views.names import colour, kernel_labels
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 600, 12, 372
 _LINE = 13  # pixels between labels
 _MOST_KERNELS = 500
+_EMULATED = "The GPU was emulated, so this says nothing of real hardware."
 
 
 def roofline(tables: Tables) -> View:
@@ -24,9 +25,11 @@ def roofline(tables: Tables) -> View:
     if not found:
         raise Error("This profile has no counters of work or traffic. Capture it with `--counters roofline`.")
     labels = kernel_labels(tables)
-    body = Markup().join(figure(each, labels) for each in found)
-    static = Markup().join(figure(each, labels, drawn=False) for each in found)
-    lines = [line for each in found for line in _lines(each, labels)]
+    warnings = [_EMULATED] if tables.meta.emulated else []
+    above = Markup().join(Markup('<p class="notice">{}</p>').format(warning) for warning in warnings)
+    body = above + Markup().join(figure(each, labels) for each in found)
+    static = above + Markup().join(figure(each, labels, drawn=False) for each in found)
+    lines = warnings + [line for each in found for line in _lines(each, labels)]
     page = document("Roofline", body, assets=["tabs/counters.css"])
     return View(framed(page, static), units.printable("\n".join(lines)))
 
@@ -35,7 +38,14 @@ def figure(found: Roofline, labels: dict[str, str], *, drawn: bool = True, liste
     kernels = found.kernels.head(_MOST_KERNELS).to_dict("records")
     plot = _plot(found, kernels) if drawn else None
     return render(
-        "roofline.html", roofline=found, kernels=kernels, plot=plot, labels=labels, listed=listed, rate=_rate
+        "roofline.html",
+        roofline=found,
+        kernels=kernels,
+        plot=plot,
+        labels=labels,
+        listed=listed,
+        drawn=drawn,
+        rate=_rate,
     )
 
 
@@ -62,7 +72,7 @@ class _Axis:
         self._start, self._end = start, end
 
     def __call__(self, value: float) -> float:
-        share = (math.log10(value) - self.low) / (self.high - self.low)
+        share = min((math.log10(value) - self.low) / (self.high - self.low), 1)
         return round(self._start + share * (self._end - self._start), 1)
 
     def ticks(self, text: Callable[[int], str]) -> list[tuple[float, str]]:
@@ -91,7 +101,8 @@ def _plot(found: Roofline, kernels: list[dict[Any, Any]]) -> dict[str, Any] | No
         return None
     top = max((roof.peak for roof in roofs), default=math.inf)
     ridges = [roof.peak / level.peak for roof in roofs for level in levels]
-    x = _Axis([*ridges, *(value for _, _, at in places for value in at.values())], _LEFT, _RIGHT)
+    intensities = [value for _, _, at in places for value in at.values() if value < math.inf]
+    x = _Axis([*ridges, *intensities] or [1], _LEFT, _RIGHT)
     heights = [kernel["gflops"] for _, kernel, _ in places] + [roof.peak for roof in roofs]
     y = _Axis([*heights, min(heights) / 3], _BOTTOM, _TOP)
     fastest = max((level.peak for level in levels), default=math.inf)

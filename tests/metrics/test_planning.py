@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import rocnb
 from rocnb.metrics.architectures import terms
 from rocnb.metrics.catalog import add_metric, catalog, members, set_names
-from rocnb.metrics.counters import definable
 from rocnb.metrics.formulas import Expander, is_counter, names
 from rocnb.metrics.planning import plan
 from tests.metrics.building import MI300X, launch, profile
@@ -139,12 +138,6 @@ def test_a_gpu_without_metrics_still_counts_by_name():
     assert plan(["SQ_WAVES"], "gfx1030", ["SQ_WAVES"], lambda _: True) == [("SQ_WAVES",)]
     with pytest.raises(rocnb.Error, match="no metrics for gfx1030"):
         plan([], "gfx1030", ["SQ_WAVES"], lambda _: True)
-
-
-def test_levels_are_defined_only_where_the_sdk_has_their_counter():
-    assert definable("gfx942", ["SQ_LEVEL_WAVES"]) == {
-        "SQ_LEVEL_WAVES_ACCUM": "accumulate(SQ_LEVEL_WAVES, HIGH_RES)"
-    }
 
 
 def test_planning_loads_no_pandas():

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -62,6 +63,24 @@ def test_a_point_is_work_over_time_and_over_bytes():
 def test_a_kernel_without_floating_point_is_placed_by_its_integer_work():
     row = kernel(counted(SQ_INSTS_VALU_INT32=10**6, **reading(32)))
     assert (row["gflops"], row["Memory"], row["work"]) == (64, 2, "Vector integer")
+
+
+def test_integer_work_does_not_stand_in_for_floating_point_that_was_missed():
+    whole = counted("whole", **reading(1))
+    once = launch("once", 5, **reading(1), SQ_INSTS_VALU_INT32=9, SQ_INSTS_VALU_INT64=0)
+    (found,) = rooflines(profile(whole, once).tables)
+    assert found.kernels.loc[1, ["gflops", "work"]].isna().all()
+
+
+def test_an_emulated_gpu_is_named_as_one():
+    tables = profile(counted()).tables
+    view = rocnb.Profile(tables.replace(replace(tables.meta, emulated=True))).roofline()
+    assert "emulated" in view.text and "emulated" in view.html
+
+
+def test_every_kernel_that_computes_has_a_point_even_with_no_traffic():
+    p = profile(counted("cached", SQ_INSTS_VALU_FMA_F32=9), counted("b", SQ_INSTS_VALU_INT32=9, **reading(1)))
+    assert p.roofline().html.count("class=&quot;point&quot;") == 2
 
 
 @pytest.mark.parametrize(
