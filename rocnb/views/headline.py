@@ -12,6 +12,7 @@ from rocnb.analysis.memo import once
 from rocnb.errors import Notice
 from rocnb.tables import Tables
 
+_OURS = ("capture", "run")
 _UNSEEN = "not seen"
 
 
@@ -66,11 +67,7 @@ def _trust(tables: Tables) -> str:
     if notices:
         said = [f"Read with care: {units.plural(notices, 'notice')}."]
     else:
-        said = [
-            "The capture is complete."
-            if meta.origin in ("capture", "run")
-            else "Read in full, with no notices."
-        ]
+        said = ["The capture is complete." if meta.origin in _OURS else "Read in full, with no notices."]
     if not any(map(tables.rows, ("dispatches", "copies", "samples", "counters"))):
         said.append("No GPU work was recorded." if notices else "It holds no GPU work.")
     if meta.emulated:
@@ -110,7 +107,13 @@ def _copies(tables: Tables) -> Figure:
     if not len(copies):
         # HIP does small copies with kernels of its own.
         blits = int((kernel_kinds(tables) == Kernel.COPY).sum())
-        return Figure("Copies", "0", f"besides {units.plural(blits, 'copy kernel')}" if blits else "")
+        note = f"besides {units.plural(blits, 'copy kernel')}" if blits else ""
+        # A file does not say whether copies were being traced.
+        return (
+            Figure("Copies", "0", note)
+            if tables.meta.origin in _OURS
+            else Figure("Copies", units.MISSING, note or "none in the file")
+        )
     moved = [] if copies["bytes"].hasnans else [units.size(copies["bytes"].sum())]
     taken = [] if copies["duration_ns"].hasnans else [units.duration(copies["duration_ns"].sum())]
     return Figure("Copies", units.count(len(copies)), " in ".join(moved + taken))

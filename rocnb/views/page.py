@@ -60,7 +60,9 @@ def _report(tables: Tables, title: str, redact: bool) -> str:
     made = f"Report made {datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"
     recorded = tables.meta.created and f"Recorded {tables.meta.created[:16].replace('T', ' ')} · "
     header = render("header.html", **_heading(tables, title), dates=(recorded or "") + made)
-    versions = {**tables.meta.versions, "rocnb (report)": VERSION, "Bokeh": bokeh_version()}
+    versions = {"rocnb": VERSION, **tables.meta.versions, "Bokeh": bokeh_version()}
+    if versions["rocnb"] != VERSION:
+        versions["report by rocnb"] = VERSION
     devices = tables.table("devices", ["device", "name", "gfx", "compute_units", "memory_bytes", "host"])
     footer = render(
         "footer.html",
@@ -93,12 +95,18 @@ def _page(title: str, header: Markup, parts: list[_Part], drawn: Markup, footer:
     if drawn:
         parts = sorted([*parts, _Part("timeline", "Timeline", 10, drawn)], key=lambda part: part.order)
     # The timeline can be many megabytes, so it is put in after the template has been rendered.
-    shell = render("page.html", parts=parts).split(Markup("<!--part-->"))
+    shell = render("page.html", parts=parts, opening=_opening(parts)).split(Markup("<!--part-->"))
     body = [
         piece for pair in zip(shell, [*(part.html for part in parts), footer], strict=True) for piece in pair
     ]
     assets = [file for file in files if (HOME / file).exists()]
     return document(title, Markup("").join([header, *body]), assets, bokeh=bool(drawn))
+
+
+def _opening(parts: list[_Part]) -> str | None:
+    """Whoever collected samples or counters wants those first."""
+    names = [part.name for part in parts if part.order >= 0]
+    return next((name for name in ("hotspots", "counters", *names) if name in names), None)
 
 
 def _heading(tables: Tables, title: str) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import pytest
 
 from rocnb import Profile, load, units
 from rocnb.views.names import kernel_labels
+from rocnb.views.tabs import kernel_facts
 from tests.synthetic import synthetic
-from tests.views.browser import rows
+from tests.views.browser import Shown, rows
 from tests.views.profiles import events, kernels, profile
 
 HOUR = 3600 * 10**9
@@ -176,6 +177,27 @@ def test_processes_fold_and_unfold(report):
     assert streams.count() == before - 1
     shown.find(".margin button", has_text="Rank 0").click()
     assert streams.count() == before
+
+
+def test_quiet_streams_start_folded_and_open_for_a_match(report):
+    work = [("main", 0, 10**6), *((f"fill{i}", 10**5 * i, 10**5 * i + 50) for i in range(1, 7))]
+    shown = report(profile(dispatches=kernels(work, stream=range(7))))
+    assert shown.find(".margin > div").all_inner_texts() == ["Stream 0"]
+    shown.find(".search input").fill("fill4")
+    shown.page.keyboard.press("Enter")
+    assert shown.details()["Lane"] == "GPU 0, Stream 4"
+    assert shown.hover(400_025, "Stream 4").startswith("fill4")
+
+
+def test_a_counted_profile_opens_on_counters_and_has_them_in_the_details(recordings, tab, tmp_path):
+    counted = load(recordings / "rocprof-compute/mi300x-lds-conflict")
+    page = tab(counted.to_html(tmp_path / "counted.html").as_uri())
+    assert page.locator("[aria-selected=true][data-tab]").inner_text() == "Counters"
+    page.evaluate("rocnb.ready.then(() => rocnb.showTab('timeline'))")
+    shown, event = Shown(page.main_frame), counted.dispatches.iloc[0]
+    details = shown.click(event.start_ns + event.duration_ns // 2, "(Stream|Queue|Kernels)")
+    facts = kernel_facts(counted.tables)[event.kernel]
+    assert facts and facts.items() <= details.items()
 
 
 def test_tables_equal_the_frames_and_sort_filter_and_link(report, training):

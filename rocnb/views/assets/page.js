@@ -98,7 +98,7 @@
     if (framed) reportHeight();
     if (!document.querySelector("[data-tab]")) await enliven(document.body);
     await Promise.all([...document.querySelectorAll("[data-part]:not([hidden])")].map(open));
-    if (!document.querySelector(".timeline")) root.classList.add("no-timeline");
+    if (!document.querySelector(".timeline, [data-tab^=timeline]")) root.classList.add("no-timeline");
     root.dataset.ready = "";
   };
 })();

@@ -4,16 +4,33 @@
   const HEADING = 22;
   const PADDING = 2;
   const FOLDED_ROWS = 3;
+  const QUIET_SHARE = 0.005;
+  const FEWEST_QUIET = 5;
+  const MOST_SUMMARIZED = 100;
+
+  // Libraries open dozens of streams that do next to nothing. They go under a heading of their own.
+  function setQuietStreamsApart(group) {
+    const time = (lane) => lane.rows.reduce((sum, row) => sum + row.section.busy(row, row.from, row.to), 0);
+    const streams = group.lanes.filter((lane) => lane.section === "kernels");
+    const whole = streams.reduce((sum, lane) => sum + time(lane), 0);
+    const quiet = new Set(streams.filter((lane) => time(lane) < whole * QUIET_SHARE));
+    if (quiet.size < FEWEST_QUIET || quiet.size === streams.length) return [group];
+    group.lanes = group.lanes.filter((lane) => !quiet.has(lane));
+    const apart = { ...group, note: `${quiet.size} quiet streams`, lanes: [...quiet], quiet: true };
+    for (const lane of quiet) for (const row of lane.rows) row.group = apart;
+    return [group, apart];
+  }
 
   class Layout {
     static ROW = ROW;
 
     constructor(processes, room) {
       this.processes = processes;
+      for (const process of processes) process.groups = process.groups.flatMap(setQuietStreamsApart);
       this.groups = processes.flatMap((process) => process.groups);
       const lanes = this.groups.flatMap((group) => group.lanes);
       for (const process of processes) for (const group of process.groups) group.process = process;
-      for (const each of [...processes, ...this.groups]) each.open = true;
+      for (const each of [...processes, ...this.groups]) each.open = !each.quiet;
       // Ranges on the GPU must not push its kernels out of sight.
       for (const lane of lanes) lane.open = lane.section !== "projected" || lane.rows.length <= FOLDED_ROWS + 1;
       // Folds what matters least until the rest fits without scrolling.
@@ -37,7 +54,7 @@
       const heading = (owner, groups, process) => {
         const lanes = groups.flatMap((group) => group.lanes).filter((lane) => lane.section !== "projected");
         const work = lanes.filter((lane) => lane.section === "kernels" || lane.section === "copies");
-        const summary = owner.open ? [] : (work.length ? work : lanes).slice(0, 8).map((lane) => lane.rows[0]);
+        const summary = owner.open ? [] : (work.length ? work : lanes).slice(0, MOST_SUMMARIZED).map((lane) => lane.rows[0]);
         bands.push({ top, height: HEADING, owner, process, summary });
         top += HEADING;
         return owner.open;
