@@ -75,7 +75,7 @@ def _tidy_text(values: pd.Categorical, kernels: bool) -> pd.Categorical:
 
 
 def _without_descriptor_suffix(kernel: str) -> str | None:
-    return kernel.removesuffix(" [clone .kd]").removesuffix(" (.kd)").removesuffix(".kd") or None
+    return kernel.strip().removesuffix(" [clone .kd]").removesuffix(" (.kd)").removesuffix(".kd") or None
 
 
 def _impossible(starts: Any, ends: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rocnb.errors import Notice
+from rocnb.errors import Error, Notice
 from rocnb.formats import sdk
 from rocnb.formats.delimited import CsvFile, NoHeader, key
 from rocnb.formats.source import NotAProfile, Source
@@ -133,6 +133,14 @@ def read(source: Source) -> list[Sheet]:
     except NoHeader:
         raise NotAProfile.unknown(source) from None
     kind = next((kind for kind, needed in _KINDS.items() if all(name in file for name in needed)), None)
+    if (
+        kind is None
+        and "Start_Timestamp" in file
+        and any(name in file for name in ("Correlation_Id", "Dispatch_Id"))
+    ):
+        raise Error(
+            f"{source} has no column that names its events: Kernel_Name, Function with Domain, or Direction."
+        )
     if kind is None or (kind == "dispatches" and not any(name in file for name in _OF_A_LAUNCH)):
         raise NotAProfile.unknown(source)
     if kind == "statistics":
@@ -148,7 +156,9 @@ def read(source: Source) -> list[Sheet]:
     )
     counters = counter_columns(file.names) if old and kind == "dispatches" else []
     rows = file.read(texts, wholes, [*reals, *counters], bits, compact=True)
-    rows.columns = pd.Index([(texts | wholes | reals | bits).get(name, name) for name in rows.columns])
+    ours = texts | wholes | reals | bits | {name: _counter_name(name) for name in counters}
+    rows = _events(rows.set_axis([ours[name] for name in rows.columns], axis="columns"))
+    counters = [ours[name] for name in counters if rows[ours[name]].notna().any()]
     origin = f"{'rocprofv3' if not old else 'rocprof v1' if 'Index' in file else 'rocprofv2'} CSV"
     notices = [*file.notices, *_lost_last_digit(source, rows)]
     parts = rows.groupby("guid", observed=True) if "guid" in rows and len(rows) else [("", rows)]
@@ -169,7 +179,30 @@ def spelled(name: str, spellings: dict[str, str]) -> str | None:
 
 
 def counter_columns(names: list[str]) -> list[str]:
-    return [name for name in names if re.fullmatch(r"\w+(\[\d+\])?", name) and key(name) not in _NOT_COUNTERS]
+    return [
+        name
+        for name in names
+        if re.fullmatch(r"\w[\w -]*(\[\d+\])?", name) and key(name) not in _NOT_COUNTERS
+    ]
+
+
+def _counter_name(heading: str) -> str:
+    """Spelled as the profiler does, if the header's case or spaces were changed. `VALUBusy` is left alone."""
+    name = re.sub("[ -]", "_", heading)
+    return (
+        re.sub(r"_(SUM|AVR|MIN|MAX)$", lambda end: end[0].lower(), name.upper())
+        if "_" in name and (name.islower() or name.istitle() or name.endswith("_SUM"))
+        else name
+    )
+
+
+def _events(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leaves out a row of totals or of units, which has neither a name nor all of an event's ids."""
+    name = rows.get("kernel", rows.get("name"))
+    if name is None or not (unnamed := name.isna()).any():
+        return rows
+    ids = [column for column in ("dispatch_id", "correlation_id", "start_ns", "agent") if column in rows]
+    return rows[~(unnamed & rows[ids].isna().any(axis="columns"))].reset_index(drop=True)
 
 
 def _lost_last_digit(source: Source, rows: pd.DataFrame) -> list[Notice]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from rocnb.errors import Error
 
-_ABSENT = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
+_ABSENT = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "total"])
 _DECORATION = "^['=\"+]+|\"$|[ \u00a0\u202f'\u2019]"
 _NUMBER = r"^(?P<whole>-?\d+)(?:\.(?P<fraction>\d*))?(?:[eE]\+?(?P<exponent>-?\d{1,3}))?$"
 _GROUPED = r"^-?[1-9]\d{{0,2}}(?:\{group}\d{{3}})+(?:\{point}\d+)?$"

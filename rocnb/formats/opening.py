@@ -12,7 +12,7 @@ from pathlib import Path
 from rocnb.errors import Error, Notice
 from rocnb.formats import csv_layouts, csv_sets, discovery, rocprof_compute, rocprof_csv, runs
 from rocnb.formats.assembly import assemble
-from rocnb.formats.runs import Part
+from rocnb.formats.parts import Part
 from rocnb.formats.source import NotAProfile, Source, reading
 from rocnb.merging import merge
 from rocnb.schema import SCHEMA
@@ -84,16 +84,19 @@ class _Opened:
 
     def finish(self, name: str) -> list[Part]:
         for sheets in csv_sets.runs(self.sheets):
-            with reading(sheets[0].source):
-                self.parts.append(Part(sheets[0].source.name, rocprof_csv.read(sheets)))
+            try:
+                with reading(sheets[0].source):
+                    self.parts.append(Part(sheets[0].source.name, rocprof_csv.read(sheets)))
+            except Error as error:
+                self._skip(error, noted=True, weight=3)
         if self.parts:
             return self.parts
-        if self.sheets:
+        if self.sheets and all(sheet.kind == "agents" for sheet in self.sheets):
             raise Error(
                 f"{self.sheets[0].source} only lists GPUs. Load its folder, with the traces beside it."
             )
-        weight, error = max(self.refusals, key=lambda refusal: refusal[0], default=(0, None))
-        raise error if error and weight else Error(f"There is no profile in {name}.")
+        weight, refusal = max(self.refusals, key=lambda weighed: weighed[0], default=(0, None))
+        raise refusal if refusal and weight else Error(f"There is no profile in {name}.")
 
     def _skip(self, error: Error, noted: bool, weight: int) -> None:
         self.refusals.append((weight, error))

@@ -45,7 +45,7 @@ class _Run:
         )
         data: dict[str, pd.DataFrame | Loader] = {name: _table(name, rows) for name, rows in events.items()}
         data |= {"devices": devices, "processes": self._processes()}
-        traced = any(sheet.kind in ("dispatches", "counters", "operations") for sheet in self._sheets)
+        traced = len(dispatches) > 0
         meta = Meta(origin=first.origin, gpu_traced=traced, serialized=len(counters) > 0)
         return assemble(first.source, data, meta, self._notices)
 
@@ -111,7 +111,7 @@ class _Run:
 
     def _dispatches_and_counters(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         traced, long = self._of("dispatches"), self._of("counters")
-        if wide := [name for sheet in self._sheets for name in sheet.counters]:
+        if len(traced) and (wide := [name for sheet in self._sheets for name in sheet.counters]):
             counted, row = _first_rows(self._launches(traced))
             values = {
                 "row": np.tile(row, len(wide)),

@@ -1,87 +1,30 @@
-"""How profiles found together relate: as one run in two formats, as passes, as ranks, or not at all."""
+"""How profiles found together relate: as passes of one program, as ranks of one job, or not at all."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import PurePath
 
-import numpy as np
 import pandas as pd
 
 from rocnb.columns import positions, stacked, take
 from rocnb.errors import Notice
+from rocnb.formats.parts import Part, without_repeats
 from rocnb.tables import Tables
 
 _RANK = re.compile(r"(?<![a-z])(?:rank|tp)[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+)")
-_FULLEST_FIRST = ("rocprofv3 JSON", "rocpd", "rocprof v1 database", "rocprof v1 CSV")
-
-
-@dataclass(frozen=True)
-class Part:
-    name: str
-    tables: Tables
-    saved: bool = False  # it comes from a .rocnb file
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """When its kernels started or, if it has none with times, its other events."""
-        for table in ("dispatches", "calls", "copies", "ranges"):
-            if len(times := self.tables.table(table, ["start_ns"])["start_ns"].dropna()):
-                return times.to_numpy("int64")
-        return np.zeros(0, np.int64)
-
-    @cached_property
-    def span(self) -> tuple[int, int] | None:
-        offset = next(iter(self.tables.processes["epoch_offset_ns"].dropna().tolist()), 0)
-        return (
-            (int(self.starts.min()) + offset, int(self.starts.max()) + offset) if len(self.starts) else None
-        )
 
 
 def reconcile(parts: list[Part]) -> tuple[list[Part], list[Notice]]:
     if len(parts) == 1:
         return _with_ranks(parts), []
-    parts = _with_ranks(_with_passes_joined(_without_repeats(parts)))
-    return parts, [*_separate_runs(parts), *_absent_ranks(parts)]
-
-
-def _without_repeats(parts: list[Part]) -> list[Part]:
-    """Profilers write one run in several formats. Two processes never start all their kernels together."""
-    alike: defaultdict[object, list[Part]] = defaultdict(list)
-    for index, part in enumerate(parts):
-        pids = tuple(part.tables.processes["pid"].dropna())
-        count = part.tables.rows("dispatches")
-        untimed = (pids, count) if pids and count else index
-        alike[(len(part.starts), int(part.starts.sum())) if part.span else untimed].append(part)
-    return [kept for same in alike.values() for kept in _fullest_of_each_process(same)]
-
-
-def _fullest_of_each_process(same: list[Part]) -> list[Part]:
-    def fullness(part: Part) -> tuple[int, ...]:
-        origin = part.tables.meta.origin
-        held = [part.tables.rows(table) > 0 for table in ("samples", "counters", "calls", "ranges", "copies")]
-        return *held, -(*_FULLEST_FIRST, origin).index(origin)
-
-    kept: list[Part] = []
-    for part in sorted(same, key=fullness, reverse=True) if len(same) > 1 else same:
-        if not any(_may_be_one_process(part, other) for other in kept):
-            kept.append(part)
-    return kept
-
-
-def _may_be_one_process(one: Part, other: Part) -> bool:
-    for column in ("rank", "host", "pid"):
-        ours, theirs = (set(part.tables.processes[column].dropna()) for part in (one, other))
-        # Omniperf copies one run's times into the counter files of others.
-        copied = column == "pid" and one.tables.meta.serialized != other.tables.meta.serialized
-        if ours and theirs and ours != theirs and not copied:
-            return False
-    return True
+    parts, repeats = without_repeats(parts)
+    parts = _with_ranks(_with_passes_joined(parts))
+    return parts, [*repeats, *_separate_runs(parts), *_absent_ranks(parts)]
 
 
 def _with_passes_joined(parts: list[Part]) -> list[Part]:

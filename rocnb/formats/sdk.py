@@ -100,7 +100,7 @@ def copy_devices(target: Any, source: Any) -> dict[str, Any]:
 
 def labelled(regions: pd.DataFrame, messages: pd.Categorical) -> pd.DataFrame:
     """Names each marker by its message. Until then it has the name of its roctx function."""
-    nests = regions["name"] != "roctxProcessRangeA"
+    nests = ~regions["name"].isin(["roctxProcessRangeA", "roctxRangeStartA"])
     return regions.assign(nests=nests, name=overlaid(messages, regions["name"].array))
 
 

@@ -71,6 +71,14 @@ def test_one_run_in_several_formats_counts_once(files, tmp_path):
     assert (len(profile.dispatches), len(profile.processes), profile.notices) == (300, 1, [])
 
 
+def test_a_cut_copy_or_a_selection_beside_the_whole_run_adds_nothing(files, tmp_path):
+    rocnb.load(shutil.copy(files["rocpd"], tmp_path)).select(range="backward").save(tmp_path / "part.rocnb")
+    put(tmp_path / "cut_kernel_trace.csv", files["kernel csv"].read_bytes()[:50_000])
+    assert (len(rocnb.load(tmp_path).dispatches), rocnb.load(tmp_path).notices) == (300, [])
+    shutil.copy(files["rocpd"], tmp_path / "results.db.bak")
+    assert (len(rocnb.load(tmp_path).dispatches), codes(rocnb.load(tmp_path))) == (300, ["file_repeated"])
+
+
 def test_ranks_come_from_file_names(tmp_path):
     for rank in (0, 3):
         write_csv_set(synthetic(50, seed=rank), tmp_path / f"rank_{rank}")
@@ -153,6 +161,7 @@ def test_changes_still_in_a_databases_log_are_read(files, tmp_path):
         (b'{"schemaVersion": 1, "x": ' + b"[" * 10**6, "nested deeper"),
         (b"Name,Calls,TotalDurationNs\nk,1,5\n", "only totals"),
         (b"Kernel_Name,Dispatch_Id,Dispatch_ID\nk,1,2\n", "two columns"),
+        (b"Dispatch_Id,Start_Timestamp\n1,2\n", "no column that names"),
         (b"SQLite format 3\0" + bytes(500), "damaged"),
         (b"\x1f\x8b" + bytes(50), "Cannot read"),
     ],

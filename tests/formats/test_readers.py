@@ -12,7 +12,10 @@ import rocnb
 from tests.formats.checks import assert_same_rows, codes
 from tests.formats.writers import rocpd_rows, write_rocpd
 
-COUNTER_HEADER = "Correlation_Id,Dispatch_Id,Agent_Id,Process_Id,Thread_Id,Grid_Size,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
+COUNTER_HEADER = (
+    "Correlation_Id,Dispatch_Id,Agent_Id,Process_Id,Thread_Id,Grid_Size,Kernel_Name,"
+    "Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
+)
 
 
 def written(folder, **files):
@@ -186,7 +189,8 @@ def test_rocprofv2_traces(tmp_path):
         tmp_path,
         hip_api_trace_out='Domain,Function,Start_Timestamp,End_Timestamp,Correlation_ID\n\nHIP_API_DOMAIN,"hipLaunchKernel",5,9,1\n',
         hcc_ops_trace_out="Domain,Operation,Kernel_Name,Start_Timestamp,Stop_Timestamp,Correlation_ID\n\n"
-        'HIP_OPS_DOMAIN,"KernelExecution","add(int*, int)",10,30,1\nHIP_OPS_DOMAIN,"CopyDeviceToHost",,40,45,2\n',
+        'HIP_OPS_DOMAIN,"KernelExecution","add(int*, int)",10,30,1\n'
+        'HIP_OPS_DOMAIN,"CopyDeviceToHost",,40,45,2\n',
         roctx_trace_out='Domain,ROCTX_ID,Message,Timestamp\n\nROCTX_DOMAIN,0,"step",3\nROCTX_DOMAIN,0,,50\n',
     )
     profile = rocnb.load(folder)
@@ -207,8 +211,8 @@ def test_rpd_schema_3_with_markers_and_operators(tmp_path):
             INSERT INTO rocpd_string VALUES (1, 'UserMarker'), (2, 'aten::mm'), (3, 'hipLaunchKernel'),
                 (4, 'gemm'), (5, 'KernelExecution');
             INSERT INTO rocpd_ustring VALUES (1, 'step'), (2, 'ready');
-            INSERT INTO rocpd_api VALUES (1, 9, 9, 10, 90, 1, 1), (2, 9, 9, 20, 50, 2, 1), (3, 9, 9, 30, 40, 3, 1),
-                (4, 9, 9, 95, 95, 1, 2);
+            INSERT INTO rocpd_api VALUES (1, 9, 9, 10, 90, 1, 1), (2, 9, 9, 20, 50, 2, 1),
+                (3, 9, 9, 30, 40, 3, 1), (4, 9, 9, 95, 95, 1, 2);
             INSERT INTO rocpd_op VALUES (1, 0, 0, 100, 130, 4, 5); INSERT INTO rocpd_api_ops VALUES (3, 1);
             """
         )
@@ -224,12 +228,15 @@ def test_rpd_schema_3_with_markers_and_operators(tmp_path):
 def test_older_pytorch_traces_and_infinite_bandwidth(tmp_path):
     (tmp_path / "old.pt.trace.json").write_text(
         """{"schemaVersion": 1, "traceEvents": [
-        {"ph": "X", "cat": "Operator", "name": "aten::add", "pid": 4, "tid": "4", "ts": 1650000000000001, "dur": 9},
+        {"ph": "X", "cat": "Operator", "name": "aten::add", "pid": 4, "tid": "4",
+         "ts": 1650000000000001, "dur": 9},
         {"ph": "X", "cat": "Runtime", "name": "hipLaunchKernel", "pid": 4, "tid": "4", "ts": 1650000000000002,
          "dur": 3, "args": {"correlation": 8}},
-        {"ph": "X", "cat": "Kernel", "name": "add", "pid": 0, "tid": "stream 7", "ts": 1650000000000011, "dur": 2,
+        {"ph": "X", "cat": "Kernel", "name": "add", "pid": 0, "tid": "stream 7",
+         "ts": 1650000000000011, "dur": 2,
          "args": {"correlation": 8, "device": 0, "stream": 7}},
-        {"ph": "X", "cat": "Memcpy", "name": "Memcpy DtoH (Device -> Pageable)", "ts": 1650000000000020, "dur": 0,
+        {"ph": "X", "cat": "Memcpy", "name": "Memcpy DtoH (Device -> Pageable)",
+         "ts": 1650000000000020, "dur": 0,
          "args": {"bytes": 4, "memory bandwidth (GB/s)": inf}}]}"""
     )
     profile = rocnb.load(tmp_path)

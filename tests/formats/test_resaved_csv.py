@@ -48,6 +48,7 @@ SAVED_AS = {
     "title": lambda text: "Kernel trace of Tuesday, by Kernel_Name\n\n" + text,
     "sep line": lambda text: "sep=;\r\n" + rewritten(text, delimiter=";"),
     "repeated header": lambda text: text + text.split("\n")[0] + "\n",
+    "row of totals": lambda text: text + "Total" + "," * 9 + "55,66" + "," * 11 + "\n",
     "empty last column": lambda text: text.replace("\n", ",\n"),
     "thousands": lambda text: rewritten(text, grouped(",")),
     "thousands with points": lambda text: rewritten(text, grouped("."), delimiter=";"),
@@ -92,6 +93,21 @@ def test_rows_with_other_fields_are_left_out_and_counted(files, tmp_path):
         saved(files["kernel csv"].read_text().replace("\n", "\nnote,to,self\n", 2), tmp_path)
     )
     assert len(profile.dispatches) == 300 and re.match(r"2 rows.*note,to,self", profile.notices[0].message)
+
+
+def test_a_last_value_that_looks_cut_is_noticed(tmp_path):
+    rows = "".join(f"{n},k,{n + 1},{n + 5},SQ_WAVES,1638{n}.000\n" for n in range(4))
+    text = "Dispatch_Id,Kernel_Name,Start_Timestamp,End_Timestamp,Counter_Name,Counter_Value\n" + rows
+    assert [codes(rocnb.load(saved(text[:-cut], tmp_path))) for cut in (1, 7)] == [[], ["file_cut_short"]]
+
+
+def test_counters_in_a_retyped_header_keep_their_names(tmp_path):
+    text = "index,kernelname,gpu-id,tcc_hit_sum,SQ WAVES,VALUBusy,Remarks\n0,k,1,2,3,4,slow\n"
+    assert rocnb.load(saved(text, tmp_path)).counters["counter"].tolist() == [
+        "TCC_HIT_sum",
+        "SQ_WAVES",
+        "VALUBusy",
+    ]
 
 
 def test_two_traces_pasted_together_are_noticed(files, tmp_path):

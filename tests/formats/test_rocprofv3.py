@@ -1,5 +1,6 @@
 """One workload, recorded by the real rocprofv3 in each of its formats and by rocnb, gives the same tables."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,7 @@ def test_recorded_samples_agree(method, count):
 def test_new_recordings_agree(tmp_path):
     if not shutil.which("rocprofv3"):
         pytest.skip("rocprofv3 is not on PATH")
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     workload = [sys.executable, "-m", "tests.formats.workload"]
     recorder = [
         "rocprofv3",
@@ -101,6 +103,6 @@ def test_new_recordings_agree(tmp_path):
         "run",
     ]
     for command in ([*recorder, "--", *workload], [*workload, tmp_path / "captured.rocnb", *COUNTERS]):
-        subprocess.run(command, check=True, timeout=300, cwd=Path(__file__).parents[2])
+        subprocess.run(command, check=True, timeout=300, cwd=tmp_path, env=environment)
     assert_formats_agree(tmp_path / "traced")
     assert_capture_agrees(tmp_path / "traced", tmp_path / "captured.rocnb")

@@ -232,21 +232,27 @@ def write_pytorch(tables, path, base_ns=9_099_000_000_000_000):
                 f'"dur": {duration // 1000}.{duration % 1000:03}',
             )
 
+    def span(category, name, pid, tid, times, arguments):
+        what = f'"ph": "X", "cat": "{category}", "name": "{name}", "pid": {pid}, "tid": {tid}'
+        return f'{{{what}, {times},\n "args": {{{arguments}}}}}'
+
     def on_host(category, row, ts, dur, arguments):
-        return f'{{"ph": "X", "cat": "{category}", "name": "{row.name}", "pid": {row.process}, "tid": {row.thread}, {ts}, {dur},\n "args": {{{arguments}}}}}'
+        return span(category, row.name, row.process, row.thread, f"{ts}, {dur}", arguments)
 
     def flow(phase, row, ts):
-        return f',\n{{"ph": "{phase}", "id": {row.correlation_id}, "pid": 0, "tid": 0, {ts}, "cat": "ac2g", "name": "ac2g"}}'
+        return (
+            f',\n{{"ph": "{phase}", "id": {row.correlation_id}, "pid": 0, "tid": 0, '
+            f'{ts}, "cat": "ac2g", "name": "ac2g"}}'
+        )
 
     def on_gpu(category, name, row, ts, dur, arguments):
         where = f'"device": {row.device}, "stream": {row.stream}, "correlation": {row.correlation_id}'
-        event = f'{{"ph": "X", "cat": "{category}", "name": "{name}", "pid": {row.device}, "tid": {row.stream}, {ts}, {dur},\n'
-        return f'{event} "args": {{"External id": {row.range_id}, {where}, {arguments}}}}}' + flow(
-            "f", row, ts
-        )
+        arguments = f'"External id": {row.range_id}, {where}, {arguments}'
+        return span(category, name, row.device, row.stream, f"{ts}, {dur}", arguments) + flow("f", row, ts)
 
     def ranges(row, ts, dur):
-        shapes = f'"External id": {row.range_id}, "Input type": ["float", "float"], "Input Dims": [[64, 512], [512, 512]]'
+        shapes = f'"External id": {row.range_id}, "Input type": ["float", "float"]'
+        shapes += ', "Input Dims": [[64, 512], [512, 512]]'
         return on_host("user_annotation" if row.kind == "user" else "cpu_op", row, ts, dur, shapes)
 
     def calls(row, ts, dur):
