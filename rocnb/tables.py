@@ -80,6 +80,13 @@ class Tables:
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """One table, with rows in no promised order. Naming columns spares reading the others."""
+        return pd.DataFrame(self._columns(name, columns), copy=False)
+
+    def column(self, name: str, column: str) -> pd.Series:
+        """One column, for less than a table of it costs. It is shared, so do not change it."""
+        return self._columns(name, [column])[column]
+
+    def _columns(self, name: str, columns: Sequence[str] | None) -> dict[str, pd.Series]:
         read = self._read[name]
         unread = None if columns is None else [column for column in columns if column not in read]
         if name in self._unread and unread != []:
@@ -89,11 +96,11 @@ class Tables:
             if column not in read:
                 dtype = SCHEMA[name][column].dtype if column in SCHEMA[name] else TEXT
                 read[column] = _missing(dtype, self._rows.get(name, 0))
-        return pd.DataFrame({column: read[column] for column in wanted}, copy=False)
+        return {column: read[column] for column in wanted}
 
     def rows(self, name: str) -> int:
         if name not in self._rows:
-            self.table(name, [next(iter(SCHEMA[name]))])
+            self._columns(name, [next(iter(SCHEMA[name]))])
         return self._rows.get(name, 0)
 
     def replace(

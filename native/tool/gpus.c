@@ -104,6 +104,7 @@ static void describe(thread *self, int gpu) {
     }
     NUMBER("sampling_interval", gpus[gpu].sampling_interval);
     NUMBER("sampling_stochastic", gpus[gpu].sampling_stochastic);
+    NUMBER("sampling_imposed", gpus[gpu].sampling_imposed);
     TEXT("sampling_failure", gpus[gpu].sampling_failure);
     describe_setting(self, gpu, "performance_level", "power_dpm_force_performance_level");
     describe_setting(self, gpu, "compute_partition", "current_compute_partition");

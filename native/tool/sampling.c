@@ -112,6 +112,7 @@ static const char *configure(int index) {
     if (status == SDK_NOT_AVAILABLE) return "another process or a debugger holds this GPU's sampling setting";
     if (status != SDK_OK) return sdk_explain(status);
     chosen.gpu->sampling_interval = interval;
+    chosen.gpu->sampling_imposed = chosen.best.min_interval == chosen.best.max_interval;
     chosen.gpu->sampling_stochastic = chosen.best.method == STOCHASTIC;
     return "";
 }

@@ -5,7 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static const int64_t EXIT_PATIENCE_NS = 2000000000;
+static const int64_t EXIT_PATIENCE_NS = 10000000000;
+
+extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *) __attribute__((weak));
 
 atomic_bool standalone_due;
 
@@ -41,6 +43,11 @@ void rocnb_finish_standalone(void) {
     if ((counter_plan || sampling) && !pthread_create(&stopper, NULL, stop_services, NULL))
         pthread_timedjoin_np(stopper, NULL, &deadline);
     rocnb_close();
+}
+
+static void finish_first(void *unused) {
+    (void)unused;
+    rocnb_finish_standalone();
 }
 
 void standalone_begin(void) {
@@ -104,6 +111,9 @@ __attribute__((constructor)) static void read_instructions(void) {
     if (sdk_path) rocnb_arm(sdk_path);
     if (plan && (counter_plan = strdup(plan))) rocnb_want_counting();
     if ((sampling = interval && !plan)) rocnb_want_sampling(strtoull(interval, NULL, 10));
+    /* `exit` destroys its thread's objects before any other. By the time of an `atexit` handler, the SDK may
+     * have destroyed what it needs to report the kernels that are still running. */
+    if (__cxa_thread_atexit_impl) __cxa_thread_atexit_impl(finish_first, NULL, folder);
     markers_hook_legacy(AT_CAPTURE_START);
     standalone_due = true;
 }

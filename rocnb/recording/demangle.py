@@ -8,6 +8,8 @@ from cffi import FFI
 _ffi = FFI()
 _ffi.cdef("char *__cxa_demangle(const char *, char *, size_t *, int *); void free(void *);")
 
+_process = _ffi.dlopen(None)
+
 
 @cache
 def _library() -> Any:
@@ -19,4 +21,5 @@ def demangle(symbol: str) -> str:
     if not symbol.startswith("_Z"):
         return symbol
     name = _library().__cxa_demangle(symbol.encode(), _ffi.NULL, _ffi.NULL, _ffi.NULL)
-    return _ffi.string(_ffi.gc(name, _library().free)).decode(errors="replace") if name else symbol
+    # The process's own `free`, since the allocator may have been replaced.
+    return _ffi.string(_ffi.gc(name, _process.free)).decode(errors="replace") if name else symbol

@@ -49,7 +49,7 @@ def sdk_is_locked() -> bool:
 
 
 def roctx_has_registered() -> bool:
-    """Whether the SDK's roctx has already offered itself to tools. ROCm 6 does not say, so there it may have."""
+    """Whether the SDK's roctx has offered itself to tools. ROCm 6 does not say, so there it may have."""
     if not (iterate := _registry("rocprofiler_register_iterate_registration_info")):
         return rocm.mapped(rocm.ROCTX) is not None
     names = set()

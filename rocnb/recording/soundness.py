@@ -154,6 +154,12 @@ def _of_sampling(tables: Tables, spool: Spool) -> Iterator[Notice]:
                 "Sampling needs gfx90a, gfx94x, gfx95x or gfx12 with a recent driver, and no other "
                 "sampler on that GPU. The trace is unaffected.",
             )
+        elif gpu.get("sampling_imposed") and number in working:
+            yield Notice(
+                "sampling_imposed",
+                f"GPU {number} was sampled by the method and interval that another process had set.",
+                "To choose your own, end that process and restart this one.",
+            )
     if failure := spool.facts["process"].get(0, {}).get("sampling_failure"):
         yield Notice("sampling_failed", f"PC sampling failed: {failure}.", _DOCTOR)
     elif not len(spool.records["SAMPLE"]) and any(gpus.get(n, {}).get("sampling_interval") for n in working):

@@ -143,6 +143,7 @@ typedef struct {
     uint8_t offers_host_trap;
     uint8_t offers_stochastic;
     uint8_t sampling_stochastic;
+    uint8_t sampling_imposed; /* by another process */
     uint64_t sampling_interval; /* 0 if this GPU is not sampled */
     char sampling_failure[128];
 } rocnb_gpu;
