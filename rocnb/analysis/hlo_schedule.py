@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,8 @@ class _Step(NamedTuple):
     optional: bool = False  # it may launch none
 
 
-def follow(module: Module, names: Sequence[str], streams: list[np.ndarray]) -> list[tuple[np.ndarray, ...]]:
-    """For each stream of codes into `names`: each kernel's instruction or None, and whether it starts an
-    execution of it."""
+def follow(module: Module, names: Sequence[str], streams: list[np.ndarray]) -> list[tuple[Any, Any]]:
+    """For streams of codes into `names`: each kernel's instruction or None, and if it starts an execution."""
     kinds = _kinds(module, names)
     schedule = _Schedule(module, set(kinds))
     labels = np.array([None, *(step.name for step in schedule.steps[1:])], object)
@@ -103,7 +102,8 @@ class _Schedule:
             return frozenset(step for step in steps if self._next[step] & later)
 
         outside = frozenset({_OUTSIDE})
-        possible, breaks, steps = [], set(), outside
+        possible: list[frozenset[int]] = []
+        breaks, steps = set(), outside
         for kind in kinds:
             if not (steps := after(steps, kind)):
                 breaks.add(len(possible) - 1)

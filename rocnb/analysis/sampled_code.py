@@ -166,7 +166,8 @@ def _own_places(file: str | None, line: int | None, inlined_at: str | None) -> t
 
 
 def _rows(table: pd.DataFrame) -> list[tuple[Any, ...]]:
-    return list(zip(*(column.to_numpy(object, na_value=None) for _, column in table.items()), strict=True))
+    columns = (column.to_numpy(object, na_value=None) for _, column in table.items())  # type: ignore[call-overload]
+    return list(zip(*columns, strict=True))
 
 
 def _numbered(frame: pd.DataFrame) -> np.ndarray:

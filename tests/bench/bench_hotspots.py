@@ -1,17 +1,21 @@
 """PC samples to the hot-spot table. Needs the tools of `.ci/tools`."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import rocnb
+from rocnb.demo import hip
 from rocnb.profile import Profile
 from rocnb.recording.symbols import resolve
 from rocnb.recording.symbols.disassembly import disassemble
 from tests.bench.harness import Result, best_seconds, main
 from tests.hotspots import toolchain
+from tests.standin import LATEST, build
+from tests.standin.fixtures import Rocm
 
 SAMPLES = {"small": 10_000, "large": 1_000_000, "huge": 10_000_000}
 KERNELS_IN_A_LIBRARY = 2000
@@ -57,7 +61,31 @@ def with_pandas(path):
     return pd.read_csv(path).groupby("Instruction_Comment").size().sort_values(ascending=False)
 
 
-def from_files(folder, code, count):
+def from_a_capture(folder, code, count):
+    """Seconds from the end of a cell's GPU work to the table, the first time and again, on the stand-in SDK."""
+    rocm = Rocm(build(LATEST).copy(folder / f"rocm{count}"), folder)
+    (rocm.standin.root / "lib/libamd_comgr.so").symlink_to(toolchain.COMGR.resolve())
+    offsets = toolchain.objdump(code).query("symbol == 'kernel1'")["offset"]
+
+    def program():
+        rocnb.setup(pc_sampling=True)
+        kernel, seconds = toolchain.load(code, "kernel1"), []
+        with rocnb.capture():  # A notebook has imported pandas long before.
+            kernel(1, 64)
+        for _ in range(4):
+            with rocnb.capture(pc_sampling=True) as profile:
+                for _ in range(count // 1000):
+                    kernel(1, 64)
+                hip.synchronize()
+                start = time.perf_counter()
+            assert profile.hotspots()["samples"].sum() == count
+            seconds.append(time.perf_counter() - start)
+        return seconds[0], min(seconds[1:])
+
+    return rocm.run(program, samples=1000, sample_offsets=",".join(map(hex, offsets)))
+
+
+def to_the_table(folder, code, count):
     profile = Profile(toolchain.sampled(toolchain.resolve_all(code), count))
     saved, csv = profile.save(folder / "samples.rocnb"), folder / "pc_sampling_stochastic.csv"
     write_csv(profile.samples, csv)
@@ -65,6 +93,9 @@ def from_files(folder, code, count):
         lambda: rocnb.load(saved).hotspots(), lambda: rocnb.load(csv).hotspots(), lambda: with_pandas(csv)
     )
     peer, target = "pandas on rocprofv3's CSV", 5 if count >= 1_000_000 else None
+    first, again = from_a_capture(folder, code, count)
+    yield Result(f"{count:,} captured samples to the table, new code", first, "s", peer, theirs, target)
+    yield Result(f"{count:,} captured samples to the table, known code", again, "s", peer, theirs, target)
     yield Result(f"{count:,} saved samples to the table", ours, "s", peer, theirs, target)
     yield Result(f"{count:,} samples in that CSV to the table", from_csv, "s", peer, theirs)
 
@@ -94,7 +125,7 @@ def run(sizes):
         folder = Path(name)
         code = library(folder, 10)
         for size in sizes:
-            yield from from_files(folder, code, SAMPLES[size])
+            yield from to_the_table(folder, code, SAMPLES[size])
         if "large" in sizes:
             yield one_of_many(folder)
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import rocnb
+from rocnb import demo
 from rocnb.demo import hip
 from tests.capture.notebook import notebook
 from tests.capture.programs import captured
@@ -76,7 +77,6 @@ def sampled_cells(rocm, cells, times, **variables):
 def assert_on_the_hot_loop(profile):
     lines = profile.hotspots()
     hot = lines[lines["source"].str.endswith(" hot", na=False)]
-    print(f"{hot['share'].sum():.3f} of {len(profile.samples)}")
     assert profile.notices == []
     assert len(profile.samples) >= 50
     assert hot["share"].sum() >= 0.8
@@ -97,6 +97,20 @@ def test_triton_in_each_of_20_cells_and_again_from_its_cache(rocm):
     profiles += sampled_cells(rocm, [WITHOUT_TORCH, f"{TRITON}# another cell"], 1, **cache)
     for profile in profiles:
         assert set(assert_on_the_hot_loop(profile)["file"]) == {"In[3]"}
+
+
+def test_no_capture_stops_sampling_when_the_first_buffer_is_full(rocm):
+    def program():
+        rocnb.setup(pc_sampling=True, pc_sampling_interval=4096)
+        matmul, data, sampled = demo.kernels()["matmul"], hip.Buffer(1 << 16), []
+        for _ in range(20):
+            with rocnb.capture(pc_sampling=True) as profile:
+                for _ in range(4):
+                    matmul((2, 2), (16, 16), data, data, data, 64)
+            sampled.append(profile.samples["dispatch_id"].nunique())
+        return sampled
+
+    assert rocm.run(program) == [4] * 20
 
 
 def test_a_hip_program_run_as_a_command(rocm):

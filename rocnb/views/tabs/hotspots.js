@@ -18,7 +18,7 @@ rocnb.part("hotspots", (part) => {
   function describe(row, awaited) {
     const code = (text) => rocnb.element("code", {}, text);
     const line = (...children) => rocnb.element("span", {}, ...children);
-    const facts = [row.dataset.origin, ...all(row, "[title]").map(({ title }) => title.replaceAll("\n", ", "))];
+    const facts = [row.dataset.origin, ...all(row, "[title]").map(({ title }) => title.replaceAll("\n", "; "))];
     const said = [line(code(textOf(row))), line(facts.filter(Boolean).join(" · ") || "No samples")];
     said[1].className = "muted";
     for (const each of awaited.slice(0, 6)) {
