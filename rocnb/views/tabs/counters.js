@@ -10,6 +10,12 @@ rocnb.part("counters", (part) => {
   const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share && share < 0.1 ? 1 : 0)}%`);
   const shareOf = ({ values, peak }, row) => (values[row] === null || !peak ? null : values[row] / peak);
 
+  function briefly(value, unit) {
+    if (unit === "%") return percent(value / 100);
+    const figure = value > 0 && value < 0.01 ? "<0.01" : number(value);
+    return /^(instructions|conflicts)/.test(unit) ? figure : `${figure}\u00a0${unit}`;
+  }
+
   function bar(share, text) {
     const fill = element("i", { style: `width:${100 * Math.min(Math.max(share, 0), 1)}%` });
     const className = share > 1 ? "share bad" : "share";
@@ -80,10 +86,10 @@ rocnb.part("counters", (part) => {
       const metric = byKey.get(piece.dataset.metric);
       const { label } = piece.dataset;
       const [value, share] = metric ? [metric.values[chosen], shareOf(metric, chosen)] : [null, null];
-      const text = withUnit(value, /^(instructions|conflicts)/.test(metric?.unit) ? "" : metric?.unit);
+      const text = value === null ? "–" : briefly(value, metric.unit);
       if (piece.closest(".wire")) {
         piece.parentElement.style.setProperty("--level", Math.min(share ?? 0, 1));
-        piece.replaceChildren(element("span", { className: "muted" }, label && `${label} `), text);
+        piece.replaceChildren(element("span", { className: "muted" }, label), text);
       } else {
         const fill = share !== null && bar(share, "");
         piece.hidden = !metric;
