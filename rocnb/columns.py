@@ -31,6 +31,15 @@ def frame(rows: int, columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(arrays, pd.RangeIndex(rows), copy=False)
 
 
+def widened(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """As `assign`, which before pandas 3 copies the whole table. None adds nothing."""
+    table = table.copy(deep=False)
+    for name, values in columns.items():
+        if values is not None:
+            table[name] = values
+    return table
+
+
 def nullable(column: pa.Array | pa.ChunkedArray) -> pd.arrays.IntegerArray:
     if column.null_count == 0:
         values = column.to_numpy(zero_copy_only=False)
@@ -72,8 +81,12 @@ def overlaid(top: pd.Categorical, below: pd.Categorical) -> pd.Categorical:
 
 def numbered(column: pd.Series | pd.Categorical, number: Callable[[str], int | None]) -> Any:
     """Calls `number` once for each distinct text."""
-    values = pd.Categorical(column)
-    return take(wholes(map(number, values.categories.tolist())), values.codes)
+    values: Any = column.array if isinstance(column, pd.Series) else column
+    numbers = [*map(number, values.categories.tolist()), None]
+    known = np.array([0 if found is None else found for found in numbers], np.int64)
+    return pd.arrays.IntegerArray(
+        known[values.codes], np.array([found is None for found in numbers])[values.codes]
+    )
 
 
 def wholes(values: Iterable[int | None], kind: pa.DataType | None = None) -> pd.arrays.IntegerArray:
@@ -126,7 +139,7 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     filled = [part for part in frames if len(part)] or list(frames[:1])
     if len(filled) == 1:
         return filled[0].reset_index(drop=True)
-    columns = {}
+    columns: dict[Any, Any] = {}
     for name in dict.fromkeys(name for part in filled for name in part):
         model = next(part[name] for part in filled if name in part)
         pieces = [

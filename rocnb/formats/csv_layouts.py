@@ -157,13 +157,23 @@ def read(source: Source) -> list[Sheet]:
     counters = counter_columns(file.names) if old and kind == "dispatches" else []
     rows = file.read(texts, wholes, [*reals, *counters], bits, compact=True)
     ours = texts | wholes | reals | bits | {name: _counter_name(name) for name in counters}
-    rows = _events(rows.set_axis([ours[name] for name in rows.columns], axis="columns"))
+    rows.columns = pd.Index([ours[name] for name in rows.columns])
+    rows = _events(rows)
     counters = [ours[name] for name in counters if rows[ours[name]].notna().any()]
     origin = f"{'rocprofv3' if not old else 'rocprof v1' if 'Index' in file else 'rocprofv2'} CSV"
     notices = [*file.notices, *_lost_last_digit(source, rows)]
     parts = rows.groupby("guid", observed=True) if "guid" in rows and len(rows) else [("", rows)]
     return [
-        Sheet(source, kind, part, origin, counters, notices, file.cut_short, str(guid))
+        Sheet(
+            source,
+            kind,
+            part.reset_index(drop=True) if guid else part,
+            origin,
+            counters,
+            notices,
+            file.cut_short,
+            str(guid),
+        )
         for guid, part in parts
     ]
 

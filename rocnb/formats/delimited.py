@@ -88,15 +88,18 @@ class CsvFile:
         if twice := [name for name in types if uses[key(name)] > 1]:
             raise Error(f"{self.source} has two columns named {twice[0]}. Remove one.")
         starts = {pa.int64(): np.int8 if compact else np.int64, pa.float64(): float, pa.uint64(): np.uint64}
-        columns = {name: Texts() if kind == _TEXT else Numbers(starts[kind]) for name, kind in types.items()}
+        pieces = max(1.1 * self.source.size / _BLOCK_BYTES, 1)
+        columns: dict[str, Texts | Numbers] = {
+            name: Texts() if kind == _TEXT else Numbers(starts[kind]) for name, kind in types.items()
+        }
         with reading(self.source):
             blocks = []
             for block in self._parsed(types):
                 for name, column in columns.items():
-                    column.extend(block.columns.pop(name))  # type: ignore[attr-defined]
+                    column.extend(block.columns.pop(name), pieces)
                 blocks.append(block)
             self._report(blocks)
-            return pd.DataFrame({name: column.finish() for name, column in columns.items()}, copy=False)  # type: ignore[attr-defined]
+            return pd.DataFrame({name: column.finish() for name, column in columns.items()}, copy=False)
 
     def _find_header(self, expect: list[str]) -> tuple[list[str], str, int]:
         wanted = set(map(key, expect))
@@ -115,7 +118,7 @@ class CsvFile:
         rest, given = None, False
         for chunk in self.source.text_chunks(_BLOCK_BYTES):
             text = chunk[header.match(chunk).end() :] if rest is None else rest + chunk  # type: ignore[union-attr]
-            end = _end_of_last_row(text) if len(chunk) > _BLOCK_BYTES // 4 else 0
+            end = self._end_of_last_row(text) if len(chunk) > _BLOCK_BYTES // 4 else 0
             rest = text[end:]
             if len(rest) > MAX_LINE_BYTES:
                 raise Error(f"{self.source} has a line past the limit of {MAX_LINE_BYTES >> 20} MiB.")
@@ -123,9 +126,24 @@ class CsvFile:
                 given = True
                 yield memoryview(text)[:end]
         if rest and self.source.ends_early:
-            rest = rest[: _end_of_last_row(rest)]
+            rest = rest[: self._end_of_last_row(rest)]
         if rest or not given:
             yield memoryview(rest or b"\n")
+
+    def _end_of_last_row(self, text: bytes) -> int:
+        """Where the last line break outside quotes is or, if quotes do not pair up, the last of all."""
+        newline = b"\n" if b"\n" in text else b"\r"
+        last = end = text.rfind(newline) + 1
+        line = text[text.rfind(newline, 0, max(end - 1, 0)) + 1 : end]
+        if line.count(b'"') % 2 == 0 and line.count(self._delimiter.encode()) >= len(self.names) - 1 > 3:
+            return last  # a line with all of a wide row's fields is not the inside of one
+        quotes = text.count(b'"', 0, end)
+        for _ in range(1000):
+            if quotes % 2 == 0:
+                return end or last
+            before = text.rfind(newline, 0, end - 1) + 1
+            quotes, end = quotes - text.count(b'"', before, end), before
+        return last
 
     def _parsed(self, types: dict[str, pa.DataType]) -> Iterator[_Block]:
         workers = min(pa.cpu_count(), 4)
@@ -183,6 +201,7 @@ class CsvFile:
                 # Among semicolons 1.234 may be a thousand or so, which `numerals` decides.
                 decimal_point="." if self._delimiter == "," else "\x01",
             ),
+            pa.system_memory_pool(),  # Arrow's own keeps tens of megabytes for each thread
         )
         return {name: _whole_array(table[place]) for name, place in places.items()}
 
@@ -236,19 +255,6 @@ class CsvFile:
                     f"such as {values[0][1][0][:40]!r}, and are missing."
                 )
                 self.notices.append(Notice(code, message, "Use the file as the profiler wrote it."))
-
-
-def _end_of_last_row(text: bytes) -> int:
-    """Where the last line break outside quotes is or, if quotes do not pair up, the last of all."""
-    newline = b"\n" if b"\n" in text else b"\r"
-    last = end = text.rfind(newline) + 1
-    quotes = np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord('"'))
-    for _ in range(1000):
-        if quotes % 2 == 0:
-            return end or last
-        before = text.rfind(newline, 0, end - 1) + 1
-        quotes, end = quotes - text.count(b'"', before, end), before
-    return last
 
 
 def _whole_array(column: pa.ChunkedArray) -> pa.Array:

@@ -32,7 +32,7 @@ class Found:
 
 def find(wanted: Iterable[str | os.PathLike[str]]) -> list[Found]:
     found: dict[Path, Found] = {}
-    for text in map(os.fspath, wanted):
+    for text in [os.fspath(path) for path in wanted]:
         with reading(text):
             for entry in _matches(text):
                 found.setdefault(entry.path.resolve(), entry)

@@ -20,23 +20,32 @@ class Numbers:
     """Starts as `dtype`. Signed integers widen when a value needs it."""
 
     def __init__(self, dtype: Any) -> None:
-        self.values = np.zeros(0, dtype)
+        self._room, self._count = np.empty(0, dtype), 0
         self._missing: list[np.ndarray] = []
 
-    def extend(self, piece: np.ndarray | pa.Array) -> None:
-        start = len(self.values)
+    @property
+    def values(self) -> np.ndarray:
+        return self._room[: self._count]
+
+    def extend(self, piece: np.ndarray | pa.Array, pieces: float = 1) -> None:
+        """Told how many such `pieces` to expect, it makes room once. Room is free until it is filled."""
         if isinstance(piece, pa.Array):
-            if piece.null_count and self.values.dtype.kind != "f":
-                self._missing.append(start + np.flatnonzero(piece.is_null().to_numpy(zero_copy_only=False)))
+            if piece.null_count and self._room.dtype.kind != "f":
+                self._missing.append(
+                    self._count + np.flatnonzero(piece.is_null().to_numpy(zero_copy_only=False))
+                )
                 piece = piece.fill_null(0)
             piece = piece.to_numpy(zero_copy_only=False)
-        if len(piece) and self.values.dtype.kind == "i" and self.values.itemsize < piece.itemsize:
+        dtype, end = self._room.dtype, self._count + len(piece)
+        if len(piece) and dtype.kind == "i" and dtype.itemsize < piece.itemsize:
             low, high = int(piece.min()), int(piece.max())
-            needed = next(dtype for dtype, least, most in _WIDTHS if least <= low and high <= most)
-            self.values = self.values.astype(np.promote_types(needed, self.values.dtype), copy=False)
-        # In place, which for a large array moves no data.
-        self.values.resize(start + len(piece), refcheck=False)
-        self.values[start:] = piece
+            dtype = np.promote_types(
+                dtype, next(kind for kind, least, most in _WIDTHS if least <= low and high <= most)
+            )
+        if end > len(self._room) or dtype != self._room.dtype:
+            room = np.empty(max(end + self._count, int(len(piece) * pieces)), dtype)
+            room[: self._count], self._room = self.values, room
+        self._room[self._count : end], self._count = piece, end
 
     def finish(self) -> Any:
         if self.values.dtype.kind == "f":
@@ -52,11 +61,11 @@ class Texts:
         self._codes = Numbers(np.int8)
         self._known: defaultdict[Any, int] = defaultdict(count().__next__)
 
-    def extend(self, piece: Iterable[Any] | pa.DictionaryArray) -> None:
+    def extend(self, piece: Iterable[Any] | pa.DictionaryArray, pieces: float = 1) -> None:
         if isinstance(piece, pa.DictionaryArray):
             codes = self._encoded([*piece.dictionary.to_pylist(), None])
             self._codes.extend(
-                codes[(piece.indices.fill_null(-1) if piece.null_count else piece.indices).to_numpy()]
+                codes[(piece.indices.fill_null(-1) if piece.null_count else piece.indices).to_numpy()], pieces
             )
         else:
             self._codes.extend(self._encoded(piece))

@@ -25,7 +25,8 @@ def shape(grid: Iterable[Any], workgroup: Iterable[Any], call: pd.Series) -> dic
     """Grid and workgroup sizes in work-items. All but two launch functions count their grid in workgroups."""
     as_given = call.isin(_GRID_IN_WORK_ITEMS).to_numpy()
     columns = {}
-    for axis, count, size in zip("xyz", map(pd.Series, grid), map(pd.Series, workgroup), strict=True):
+    for axis, *given in zip("xyz", grid, workgroup, strict=True):
+        count, size = (pd.Series(values, dtype="Int64") for values in given)
         known = ((count > 0) & (size > 0)).fillna(False)
         columns[f"grid_{axis}"] = count.where(as_given, count * size).where(known)
         columns[f"workgroup_{axis}"] = size.where(known)

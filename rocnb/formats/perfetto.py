@@ -67,7 +67,7 @@ def _slices(tables: Tables) -> pd.DataFrame:
         copies.assign(group="copies"),
     ]
     slices = stacked([part.astype({"group": "category", "category": "category"}) for part in parts])
-    slices = slices.assign(**{n: pd.NA for n in ("device", "track", "correlation_id") if n not in slices})
+    slices = slices.reindex(columns=slices.columns.union(["device", "track", "correlation_id"], sort=False))
     place = ["process", "group", "device", "track"]
     lane = slices.groupby(place, observed=True, dropna=False).ngroup().to_numpy()
     start, end = (slices[name].to_numpy("int64") for name in _SPAN[1:])

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rocnb.columns import field, numbered
 from rocnb.formats.growing import Numbers, Texts
-from rocnb.formats.json_text import Record
+from rocnb.formats.json_text import Constant, Record
 
 MODULE = "nn.Module: "
 _ON_HOST = ("tid",)
@@ -37,7 +37,7 @@ _CATEGORIES = {
 _UNKNOWN_SIZE = (0, 0, 0)
 
 
-class _Arguments(Record, frozen=True):
+class _Arguments(Constant):
     """Operators put values of any type under these names, so they are checked only where they are used."""
 
     correlation: Any = None

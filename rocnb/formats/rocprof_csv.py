@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import coded, frame, lazy, numbered, positions, records, renamed, stacked, take
+from rocnb.columns import coded, frame, lazy, numbered, positions, records, renamed, stacked, take, widened
 from rocnb.errors import Notice
 from rocnb.formats import csv_sets, sdk, sdk_counters
 from rocnb.formats.assembly import assemble
@@ -17,6 +17,7 @@ from rocnb.formats.csv_layouts import Sheet
 from rocnb.schema import SCHEMA
 from rocnb.tables import Loader, Meta, Tables
 
+_NOTHING = pd.DataFrame()
 _AGENT = re.compile(r"\s*(agent|gpu|cpu)?\s*(\d{1,9})(?:\.0*)?\s*", re.IGNORECASE)
 
 
@@ -65,20 +66,19 @@ class _Run:
     def _of(self, kind: str) -> pd.DataFrame:
         found = [sheet.rows for sheet in self._sheets if sheet.kind == kind]
         if not found:
-            return pd.DataFrame()
-        rows, pid = stacked(found), min(self._pids, default=0)
+            return _NOTHING
+        rows, pid = stacked(found) if len(found) > 1 else found[0], min(self._pids, default=0)
         process = (
             rows["process"].astype("Int64").fillna(pid)
             if "process" in rows
             else np.full(len(rows), pid, np.int32)
         )
-        return frame(len(rows), {**dict(rows.items()), "process": process})  # type: ignore[dict-item]
+        return widened(rows, {"process": process})
 
     @cached_property
     def _gpus(self) -> list[dict[str, Any]]:
         agents = self._of("agents")
-        gpus = agents[agents["agent_type"] == "GPU"].sort_values("node_id") if len(agents) else agents
-        return records(gpus)
+        return records(agents[agents["agent_type"] == "GPU"].sort_values("node_id")) if len(agents) else []
 
     def _device(self, agents: pd.Series | None) -> Any:
         """The GPU's number on its host or, with no list of agents, the agent's own number."""
@@ -100,14 +100,12 @@ class _Run:
         return pd.DataFrame(listed or {"device": used}, dtype=object)
 
     def _launches(self, rows: pd.DataFrame) -> pd.DataFrame:
-        columns: dict[str, Any] = {str(name): values for name, values in rows.items()}
-        columns["device"] = self._device(rows.get("agent"))
-        for size in {"grid", "workgroup"}.intersection(columns):
-            ones = np.ones(len(rows), np.int8)
-            columns |= {f"{size}_x": columns.pop(size), f"{size}_y": ones, f"{size}_z": ones}
-        if "dispatch_id" not in columns:
-            columns["dispatch_id"] = np.arange(1, len(rows) + 1)
-        return frame(len(rows), columns)
+        added = {"device": self._device(rows.get("agent"))}
+        for size in {"grid", "workgroup"}.intersection(rows.columns):
+            added |= {f"{size}_x": rows[size], f"{size}_y": 1, f"{size}_z": 1}
+        if "dispatch_id" not in rows:
+            added["dispatch_id"] = np.arange(1, len(rows) + 1)
+        return widened(rows, added)
 
     def _dispatches_and_counters(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         traced, long = self._of("dispatches"), self._of("counters")
@@ -139,7 +137,7 @@ class _Run:
         return table
 
     def _with_unique_keys(self, dispatches: pd.DataFrame) -> pd.DataFrame:
-        ids = dispatches["dispatch_id"].to_numpy("int64", na_value=-1)
+        ids = dispatches["dispatch_id"].fillna(-1).to_numpy()
         ordered = np.sort(ids, kind="stable")
         if len(self._pids) > 1 or ((ordered[1:] > ordered[:-1]).all() and (ids >= 0).all()):
             return dispatches
@@ -184,11 +182,11 @@ class _Run:
 
     def _host_side(self) -> dict[str, pd.DataFrame]:
         regions, messages = self._of("regions"), self._of("messages")
-        absent = take(np.zeros(0, np.int64), np.full(len(regions), -1))
-        regions = regions.assign(
-            **{name: absent for name in ("thread", "start_ns", "end_ns") if name not in regions}
-        )
-        found = sdk.split_regions(regions) if len(regions) else {}
+        found = {}
+        if len(regions):
+            absent = take(np.zeros(0, np.int64), np.full(len(regions), -1))
+            lacking = {name: absent for name in ("thread", "start_ns", "end_ns") if name not in regions}
+            found = sdk.split_regions(widened(regions, lacking))
         if len(messages):
             found["marks"] = messages.dropna(subset=["name"]).rename(columns={"start_ns": "time_ns"})
             message = "rocprofv2 does not say which roctx message opens a range, so all of them are marks."
@@ -209,5 +207,6 @@ def _first_rows(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
 def _table(name: str, rows: pd.DataFrame) -> Loader:
     """Columns stay in their narrow types until they are wanted."""
     return lazy(
-        len(rows), {column: rows[column] for column in (*SCHEMA[name], "inlined_at") if column in rows}
+        len(rows),
+        {column: partial(rows.get, column) for column in (*SCHEMA[name], "inlined_at") if column in rows},
     )

@@ -4,22 +4,22 @@ from typing import Any
 
 from msgspec import field
 
-from rocnb.formats.json_text import Record
+from rocnb.formats.json_text import Constant, Record
 
 
-class Handle(Record, frozen=True):
+class Handle(Constant):
     handle: int = 0
 
 
-class Stream(Record, frozen=True):
+class Stream(Constant):
     handle: int | None = None
 
 
-class Correlation(Record, frozen=True):
+class Correlation(Constant):
     internal: int | None = None
 
 
-class Axes(Record, frozen=True):
+class Axes(Constant):
     x: int | None = None
     y: int | None = None
     z: int | None = None
@@ -80,12 +80,12 @@ class Counter(Record):
     name: str
 
 
-class Place(Record, frozen=True):
+class Place(Constant):
     code_object_id: int | None = None
     code_object_offset: int | None = None
 
 
-class Snapshot(Record, frozen=True):
+class Snapshot(Constant):
     stall_reason: str | None = None
 
 

@@ -82,7 +82,7 @@ def allocations(found: pd.DataFrame) -> pd.DataFrame:
         freed = found["name"].isin(["free", "vmem_free", "scratch_free"]) & found["bytes"].eq(0).fillna(False)
         found = found.assign(bytes=found["bytes"].mask(freed))
     if "address" in found and len(found):
-        address = found["address"].fillna(0).to_numpy(found["address"].dtype.numpy_dtype).astype(np.uint64)
+        address = found["address"].to_numpy(np.uint64, na_value=0)
         found = found.assign(address=pd.arrays.IntegerArray(address, address == 0))
     return found
 
@@ -130,7 +130,7 @@ def samples(found: pd.DataFrame, dispatches: pd.DataFrame, devices: pd.DataFrame
     """Finishes one process's PC samples, which have the SDK's `comment` and enumeration names."""
     if found.empty:
         return pd.DataFrame()
-    columns = {str(name): values for name, values in found.reset_index(drop=True).items()}
+    columns: dict[str, Any] = {str(name): values for name, values in found.reset_index(drop=True).items()}
     if (comment := columns.pop("comment", None)) is not None:
         parts = {text: _SOURCE_LINE.match(text) for text in comment.cat.categories}
         places = {text: part for text, part in parts.items() if part and not text.startswith("Unrecognized")}
@@ -152,8 +152,8 @@ def samples(found: pd.DataFrame, dispatches: pd.DataFrame, devices: pd.DataFrame
             )
             mask = np.where(wave_size.to_numpy("int64", na_value=0) == 32, mask & np.uint64(0xFFFFFFFF), mask)
         lanes = _BITS_SET[mask.view(np.uint8)].reshape(-1, 8).sum(axis=1, dtype=np.int32)
-        columns["exec_mask"] = pd.arrays.IntegerArray(mask, absent)  # type: ignore[assignment]
-        columns["active_lanes"] = pd.arrays.IntegerArray(lanes, absent.copy())  # type: ignore[assignment]
+        columns["exec_mask"] = pd.arrays.IntegerArray(mask, absent)
+        columns["active_lanes"] = pd.arrays.IntegerArray(lanes, absent.copy())
     if "issued" in columns:
         issued = columns["issued"] = columns["issued"].astype("Int64") != 0
         for name, prefix, kept in (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import frame
+from rocnb.columns import frame, records
 from rocnb.errors import Notice
 from rocnb.metrics.counters import UNGATING, reduction, unmeasured
 
@@ -24,11 +24,11 @@ def counters(
     passes = pd.factorize(pd.Series(hashes).groupby(sums["row"]).transform("sum"))[0]
     value, notices = sums["value"].to_numpy(float, copy=True), []
     if "gfx" in devices and "device" in counted:
-        for (gfx, chiplets), alike in devices.groupby(
-            [devices["gfx"], devices["xccs"].astype("Int64").fillna(1)]
-        ):
-            rows = counted["device"].isin(alike["device"].tolist()).to_numpy()
-            value[rows], found = corrected(sums["counter"][rows], value[rows], str(gfx), int(chiplets))
+        for gpu in records(devices[devices["device"].isin(counted["device"].dropna().unique().tolist())]):
+            rows = (counted["device"] == gpu["device"]).to_numpy(bool, na_value=False)
+            value[rows], found = corrected(
+                sums["counter"][rows], value[rows], gpu["gfx"] or "", gpu["xccs"] or 1
+            )
             notices += found
     start, end = (
         counted.get(name, pd.Series(index=counted.index)).astype("Int64") for name in ("start_ns", "end_ns")

@@ -18,6 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
@@ -34,9 +35,9 @@ _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, compression="zstd"),
 }
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     *(ArithmeticError, EOFError, LookupError, NotImplementedError, TypeError, ValueError),
-    *(csv.Error, isal_zlib.error, lzma.LZMAError, pa.ArrowException, zlib.error),
+    *(csv.Error, isal_zlib.error, lzma.LZMAError, msgspec.DecodeError, pa.ArrowException, zlib.error),
     *(tarfile.TarError, zipfile.BadZipFile),
 )
 

@@ -114,7 +114,7 @@ class _Plane:
         self._facts = self._stats(list(plane.stats), np.zeros(len(plane.stats), np.intp), 1)
 
     def fact(self, name: str) -> Any:
-        values = (self._facts.numbers(name)[0], self._facts.texts(name)[0])
+        values: tuple[Any, Any] = (self._facts.numbers(name)[0], self._facts.texts(name)[0])
         return next(
             (value if isinstance(value, str) else int(value) for value in values if pd.notna(value)), None
         )
@@ -153,7 +153,8 @@ def _detail(details: pd.Series, pattern: str) -> Any:
 def _gpu_side(events: pd.DataFrame) -> dict[str, pd.DataFrame]:
     events = events.rename(columns={"line": "stream"})
     kernels, copies = (events.dropna(subset=[stat]) for stat in ("kernel_details", "memcpy_details"))
-    details, shape = kernels["kernel_details"], {}
+    details = kernels["kernel_details"]
+    shape: dict[str, Any] = {}
     for skipped, axis in enumerate("xyz"):
         count, size = (_detail(details, rf"{word}:(?:\d+,){{{skipped}}}N") for word in ("grid", "block"))
         shape |= {f"grid_{axis}": count * size, f"workgroup_{axis}": size}
