@@ -53,7 +53,8 @@ def headline(tables: Tables) -> Headline:
     marked["Selection"] = bool(meta.details.get("filtered"))
     labels = [label for label, applies in marked.items() if applies]
     sound = meta.gpu_traced and not tables.notices
-    return Headline(meta.name, labels, figures, sound, _trust(tables), tables.notices)
+    notices = [Notice(*map(units.clipped, notice)) for notice in tables.notices]
+    return Headline(units.clipped(meta.name), labels, figures, sound, _trust(tables), notices)
 
 
 def _trust(tables: Tables) -> str:
@@ -135,4 +136,4 @@ def _devices(tables: Tables) -> list[Figure]:
         return []
     value = ", ".join(str(name) if many == 1 else f"{many} × {name}" for name, many in names.items())
     note = ", ".join(dict.fromkeys(model[1] for model in models if len(set(model)) > 1))
-    return [Figure("Device" if len(chosen) == 1 else "Devices", value, note)]
+    return [Figure("Device" if len(chosen) == 1 else "Devices", units.clipped(value), units.clipped(note))]

@@ -16,7 +16,7 @@ from rocnb.views.markup import HOME, pack, render
 from rocnb.views.timeline import panel
 
 INLINE_BYTES = 5_000_000
-_SHELL_BYTES = 700_000  # Bokeh, our scripts and styles, the header and the static summary
+_SHELL_BYTES = 650_000  # Bokeh, our scripts and our styles
 
 
 class _Part(NamedTuple):
@@ -49,10 +49,11 @@ def write_report(tables: Tables, path: Path, title: str | None = None, redact: b
 
 def inline_html(tables: Tables, origin: int | None = None) -> str:
     """The timeline counts from `origin`, if that is given and early enough."""
-    title, parts = tables.meta.name, _parts(tables, tabs.INLINE_BUDGET)
-    drawn = panel(tables, INLINE_BYTES - _SHELL_BYTES - sum(len(part.html) for part in parts), origin)
-    header = render("header.html", **_heading(tables, title), dates="")
-    return framed(_page(title or "GPU profile", header, parts, drawn), _static(tables, title))
+    title, parts = headline(tables).title, _parts(tables, tabs.INLINE_BUDGET)
+    header, static = render("header.html", **_heading(tables, title), dates=""), _static(tables, title)
+    taken = sum(len(html.encode()) for html in [header, static, *(part.html for part in parts)])
+    drawn = panel(tables, INLINE_BYTES - _SHELL_BYTES - taken, origin)
+    return framed(_page(title or "GPU profile", header, parts, drawn), static)
 
 
 def _report(tables: Tables, title: str, redact: bool) -> str:

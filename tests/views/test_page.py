@@ -204,6 +204,12 @@ def test_the_budget_holds_for_any_shape(columns):
     assert len(timeline.panel(crowd(3000, **columns), 15_000)) <= 15_000
 
 
+def test_a_giant_name_or_notice_keeps_to_the_budget():
+    giant = "x" * 6_000_000
+    made = profile({"name": giant}, [Notice("long", giant, "")], ranges=events([(giant, 0, 5)], range_id=[1]))
+    assert len(made._repr_html_()) < 700_000
+
+
 def test_the_stated_sizes_hold():
     tables = synthetic(300_000)
     events = sum(map(tables.rows, ("dispatches", "copies", "calls", "ranges", "marks")))

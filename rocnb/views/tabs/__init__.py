@@ -35,6 +35,7 @@ from types import ModuleType
 from markupsafe import Markup
 
 from rocnb.tables import Tables
+from rocnb.units import clipped
 from rocnb.views import markup
 from rocnb.views.names import kernel_labels
 
@@ -59,7 +60,7 @@ def render(name: str, tables: Tables, budget: int = INLINE_BUDGET) -> Markup | N
 
 def briefs(tables: Tables) -> dict[str, list[str]]:
     lines = {part.TITLE: part.brief(tables) for part in parts().values() if hasattr(part, "brief")}
-    return {title: said for title, said in lines.items() if said}
+    return {title: [*map(clipped, said)] for title, said in lines.items() if said}
 
 
 def kernel_facts(tables: Tables) -> dict[str, dict[str, str]]:

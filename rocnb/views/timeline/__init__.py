@@ -25,7 +25,7 @@ _TABLES = {
     "ranges": "ranges",
     "marks": "marks",
 }
-_FEWEST_BYTES_A_BAR, _USUAL_BYTES_A_BAR = 5, 8
+_FEWEST_BYTES_A_BAR, _USUAL_BYTES_A_BAR = 5, 9
 _TOOLBAR_BYTES = 3000
 _FEWEST_BARS = 40
 

@@ -23,7 +23,8 @@
       if (!onPlot(press) || onScrollbar || press.button > 1) return;
       const anchor = timeline.timeAt(press.clientX);
       const onAxis = press.clientY < timeline.frame().top + rocnb.plot.AXIS;
-      const pans = state.pans !== press.shiftKey || press.button === 1 || onAxis || press.pointerType === "touch";
+      const pans =
+        state.pans !== press.shiftKey || press.button === 1 || onAxis || press.pointerType === "touch";
       const move = ({ clientX }) => {
         timeline.hover(null);
         if (pans) timeline.shift(anchor - timeline.timeAt(clientX));
@@ -71,7 +72,11 @@
         glide(key, Math.max(now, since));
       });
     const name = ({ key }) => ALIASES[key.toLowerCase()] ?? key.toLowerCase();
-    const once = { f: () => timeline.fitSelection(), 0: () => timeline.fit(), escape: () => timeline.choose(null) };
+    const once = {
+      f: () => timeline.fitSelection(),
+      0: () => timeline.fit(),
+      escape: () => timeline.choose(null),
+    };
     // Of several timelines, keys go to the one that has the focus, or else the first.
     const isMine = (target) =>
       timeline.element.offsetParent &&
@@ -79,7 +84,14 @@
       timeline.element === (target.closest(".timeline") ?? document.querySelector(".timeline"));
     document.addEventListener("keydown", (event) => {
       const key = name(event);
-      if (!isMine(event.target) || event.ctrlKey || event.metaKey || event.altKey || !(key in STEPS || key in once)) return;
+      if (
+        !isMine(event.target) ||
+        event.ctrlKey ||
+        event.metaKey ||
+        event.altKey ||
+        !(key in STEPS || key in once)
+      )
+        return;
       event.preventDefault();
       if (key in once) return once[key]();
       if (held.has(key)) return;
@@ -111,7 +123,10 @@
     if (timeline.workShare > 0.7) button("work").remove();
     for (const [name, action] of Object.entries(actions)) button(name)?.addEventListener("click", action);
     timeline.query.oninput = () => timeline.find(timeline.query.value);
-    timeline.query.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && timeline.step(shiftKey ? -1 : 1));
+    timeline.query.addEventListener(
+      "keydown",
+      ({ key, shiftKey }) => key === "Enter" && timeline.step(shiftKey ? -1 : 1),
+    );
   }
 
   function overview(timeline) {

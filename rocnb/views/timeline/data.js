@@ -87,9 +87,11 @@
   // The time that either of two rows covers, as a row.
   function union(one, other) {
     const [a, b] = [one.section, other.section];
-    const [start, end, total] = [0, 1, 2].map(() => new Float64Array(one.to - one.from + other.to - other.from));
+    const [start, end, total] = [0, 1, 2].map(
+      () => new Float64Array(one.to - one.from + other.to - other.from),
+    );
     let to = 0;
-    for (let i = one.from, j = other.from; i < one.to || j < other.to; ) {
+    for (let i = one.from, j = other.from; i < one.to || j < other.to;) {
       const first = j === other.to || (i < one.to && a.start[i] <= b.start[j]);
       const begins = first ? a.start[i] : b.start[j];
       const ends = first ? a.end[i++] : b.end[j++];
@@ -119,7 +121,10 @@
       rocnb.unpackText(text("description")).then(JSON.parse),
       rocnb.unpack(text("bars"), "deflate-raw"),
     ]);
-    const all = Object.entries(description.sections).map(([sort, each]) => [sort, new Section(sort, each, bytes)]);
+    const all = Object.entries(description.sections).map(([sort, each]) => [
+      sort,
+      new Section(sort, each, bytes),
+    ]);
     const { busy, ...sections } = Object.fromEntries(all);
     const work = new Map();
     for (const group of description.processes.flatMap((process) => process.groups)) {

@@ -54,7 +54,7 @@
       const scale = this.width / (view.end - view.start);
       const wide = barless ? Infinity : (WIDE * view.ratio) / scale;
       const last = reaching(start, view.end + 1 / scale, row.from, row.to);
-      for (let i = reaching(end, view.start, row.from, last); i < last; ) {
+      for (let i = reaching(end, view.start, row.from, last); i < last;) {
         const left = (start[i] - view.start) * scale;
         const x = Math.floor(left);
         let next = i + 1;
@@ -72,7 +72,12 @@
           const density = count?.[i] > 1 ? section.busy(row, i, next) / (end[i] - start[i] || 1) : 1;
           const found = matches && matches[next] > matches[i] ? 1 : 0;
           for (let at = Math.max(x, 0); at < this.width && (at < right || at === x); at++) {
-            this.put(at, (Math.min(right, at + 1) - Math.max(left, at)) * density, pixelOfKind[kind[i]], found);
+            this.put(
+              at,
+              (Math.min(right, at + 1) - Math.max(left, at)) * density,
+              pixelOfKind[kind[i]],
+              found,
+            );
           }
           this.lone.push(i);
         }

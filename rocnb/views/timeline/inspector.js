@@ -1,6 +1,13 @@
 // What the tooltip says of an event, and what the panel under the timeline says of an event or a window.
 (() => {
-  const NOUNS = { kernels: "Kernel", copies: "Copy", calls: "Call", ranges: "Range", marks: "Mark", projected: "Range, on the GPU" };
+  const NOUNS = {
+    kernels: "Kernel",
+    copies: "Copy",
+    calls: "Call",
+    ranges: "Range",
+    marks: "Mark",
+    projected: "Range, on the GPU",
+  };
   const MOST_ROWS = 200;
   const element = (...parts) => rocnb.element(...parts);
   const muted = (...text) => element("span", { className: "muted" }, ...text);
@@ -8,7 +15,12 @@
   function name(section, id) {
     const swatch = element("i");
     swatch.style.background = section.colours[id];
-    return element("span", { className: "name", title: section.names[id] }, swatch, section.labels[id] || "(unnamed)");
+    return element(
+      "span",
+      { className: "name", title: section.names[id] },
+      swatch,
+      section.labels[id] || "(unnamed)",
+    );
   }
 
   function title({ row: { section }, index }) {
@@ -23,7 +35,8 @@
     const { section } = row;
     const length = section.sort === "marks" ? "Mark" : duration(section.busy(row, index, index + 1));
     const start = instant(section.start[index], Math.min(pixel, section.end[index] - section.start[index]));
-    const crowd = others && element("div", { className: "muted" }, `and ${plural(others, "other")} in this pixel`);
+    const crowd =
+      others && element("div", { className: "muted" }, `and ${plural(others, "other")} in this pixel`);
     return [title(event), element("div", {}, length, muted(` at ${start}`)), crowd || ""];
   }
 
@@ -90,7 +103,9 @@
       ...launchFacts(facts),
       ...((single && section.packed.more?.[id]) || []),
     ].filter(([, value]) => value);
-    const items = rows.map(([label, value]) => element("div", {}, element("dt", {}, label), element("dd", {}, value)));
+    const items = rows.map(([label, value]) =>
+      element("div", {}, element("dt", {}, label), element("dd", {}, value)),
+    );
     const full = section.names[id] !== section.labels[id] || section.names[id].length > 60;
     const bounds = { start, end: Math.max(section.end[index], start + 1) };
     return [
@@ -131,14 +146,40 @@
       const share = whole ? time / whole : 0;
       const fill = element("i");
       fill.style.width = `${100 * share}%`;
-      const bar = element("span", { className: "share" }, element("span", {}, fill), element("b", {}, percent(share)));
-      const numbers = [cell(calls, count(calls)), cell(time, duration(time)), cell(time / calls, duration(time / calls))];
-      return element("tr", {}, element("td", { className: "wide" }, name(section, id)), numbers, cell(share, bar));
+      const bar = element(
+        "span",
+        { className: "share" },
+        element("span", {}, fill),
+        element("b", {}, percent(share)),
+      );
+      const numbers = [
+        cell(calls, count(calls)),
+        cell(time, duration(time)),
+        cell(time / calls, duration(time / calls)),
+      ];
+      return element(
+        "tr",
+        {},
+        element("td", { className: "wide" }, name(section, id)),
+        numbers,
+        cell(share, bar),
+      );
     });
     const titles = ["Kernel", "Calls", "Total", "Mean", "Share"];
-    const head = element("tr", {}, titles.map((text, i) => element("th", { className: i ? "number" : "" }, text)));
-    const made = element("table", { className: "data" }, element("thead", {}, head), element("tbody", {}, body));
-    const cut = rows.length > MOST_ROWS && element("p", { className: "note" }, `The ${MOST_ROWS} largest of ${count(rows.length)}.`);
+    const head = element(
+      "tr",
+      {},
+      titles.map((text, i) => element("th", { className: i ? "number" : "" }, text)),
+    );
+    const made = element(
+      "table",
+      { className: "data" },
+      element("thead", {}, head),
+      element("tbody", {}, body),
+    );
+    const cut =
+      rows.length > MOST_ROWS &&
+      element("p", { className: "note" }, `The ${MOST_ROWS} largest of ${count(rows.length)}.`);
     return element("div", { className: "scroll" }, made, cut);
   }
 
@@ -150,14 +191,21 @@
     const sum = (key) => rows.reduce((total, row) => total + row[key], 0);
     const said = [];
     if (busy === "unseen") said.push("could not see GPU work");
-    else if (rows) said.push(rows.length ? `${plural(sum("calls"), "kernel")} taking ${duration(sum("time"))}` : "no kernels");
+    else if (rows)
+      said.push(
+        rows.length ? `${plural(sum("calls"), "kernel")} taking ${duration(sum("time"))}` : "no kernels",
+      );
     if (busy === "shown" && busyRows.length) {
       const share = percent(timeline.busyShare(bounds.start, bounds.end));
       said.push(`${busyRows.length > 1 ? "average " : ""}GPU busy ${busyIsMerged ? "about " : ""}${share}`);
     }
     const merged = "Some kernels in this window are merged. This gives their exact totals:";
     return [
-      heading(timeline, element("span", { className: "name" }, `${duration(length)} selected`), muted(said.join(" · "))),
+      heading(
+        timeline,
+        element("span", { className: "name" }, `${duration(length)} selected`),
+        muted(said.join(" · ")),
+      ),
       !rows ? element("p", {}, merged) : rows.length ? table(sections.kernels, rows, sum("time")) : "",
       selection(timeline, bounds, ".kernels()"),
     ];

@@ -6,7 +6,7 @@
   const FOLDED_ROWS = 3;
   const QUIET_SHARE = 0.005;
   const FEWEST_QUIET = 5;
-  const MOST_SUMMARIZED = 100;
+  const MOST_SUMMARIZED = 2000;
 
   // Libraries open dozens of streams that do next to nothing. They go under a heading of their own.
   function setQuietStreamsApart(group) {
@@ -16,7 +16,13 @@
     const quiet = new Set(streams.filter((lane) => time(lane) < whole * QUIET_SHARE));
     if (quiet.size < FEWEST_QUIET || quiet.size === streams.length) return [group];
     group.lanes = group.lanes.filter((lane) => !quiet.has(lane));
-    const apart = { ...group, note: `${quiet.size} quiet streams`, lanes: [...quiet], quiet: true };
+    const apart = {
+      ...group,
+      heading: `${quiet.size} quiet streams`,
+      note: "",
+      lanes: [...quiet],
+      quiet: true,
+    };
     for (const lane of quiet) for (const row of lane.rows) row.group = apart;
     return [group, apart];
   }
@@ -32,11 +38,14 @@
       for (const process of processes) for (const group of process.groups) group.process = process;
       for (const each of [...processes, ...this.groups]) each.open = !each.quiet;
       // Ranges on the GPU must not push its kernels out of sight.
-      for (const lane of lanes) lane.open = lane.section !== "projected" || lane.rows.length <= FOLDED_ROWS + 1;
+      for (const lane of lanes)
+        lane.open = lane.section !== "projected" || lane.rows.length <= FOLDED_ROWS + 1;
       // Folds what matters least until the rest fits without scrolling.
       const deepestFirst = lanes.filter((lane) => lane.rows.length > FOLDED_ROWS + 1);
       deepestFirst.sort((a, b) => b.rows.length - a.rows.length);
-      const lesserThreads = processes.flatMap((each) => each.groups.filter((group) => !("device" in group)).slice(1));
+      const lesserThreads = processes.flatMap((each) =>
+        each.groups.filter((group) => !("device" in group)).slice(1),
+      );
       for (const batch of [deepestFirst, lesserThreads.reverse(), processes.slice(1).reverse()]) {
         const step = Math.ceil(batch.length / 20);
         for (let i = 0; i < batch.length && this.place() > room; i += step) {
@@ -54,7 +63,9 @@
       const heading = (owner, groups, process) => {
         const lanes = groups.flatMap((group) => group.lanes).filter((lane) => lane.section !== "projected");
         const work = lanes.filter((lane) => lane.section === "kernels" || lane.section === "copies");
-        const summary = owner.open ? [] : (work.length ? work : lanes).slice(0, MOST_SUMMARIZED).map((lane) => lane.rows[0]);
+        const summary = owner.open
+          ? []
+          : (work.length ? work : lanes).slice(0, MOST_SUMMARIZED).map((lane) => lane.rows[0]);
         bands.push({ top, height: HEADING, owner, process, summary });
         top += HEADING;
         return owner.open;
@@ -90,11 +101,20 @@
     labels(top, bottom, onToggle) {
       const { element } = rocnb;
       const toggle = (owner, className, ...children) =>
-        element("button", { className, ariaExpanded: owner.open, onclick: () => onToggle(owner) }, ...children);
+        element(
+          "button",
+          { className, ariaExpanded: owner.open, onclick: () => onToggle(owner) },
+          ...children,
+        );
       return this.between(top, bottom).flatMap(({ owner, process, row, top }) => {
         let label;
         if (owner) {
-          label = toggle(owner, `heading${process ? " process" : ""}`, owner.title, element("small", {}, owner.note));
+          label = toggle(
+            owner,
+            `heading${process ? " process" : ""}`,
+            owner.heading ?? owner.title,
+            element("small", {}, owner.note),
+          );
           label.title = `${owner.title} ${owner.note}`;
         } else if (row === row.lane.rows[0]) {
           const { lane } = row;

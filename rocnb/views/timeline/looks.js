@@ -1,8 +1,25 @@
 // Units as in units.py, and the colours and labels of what is not a kernel.
 (() => {
-  const TIME = [[1, "ns"], [1e3, "µs"], [1e6, "ms"], [1e9, "s"]];
-  const SIZE = [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"], [2 ** 40, "TiB"]];
-  const RATE = [[1, "B/s"], [1e3, "kB/s"], [1e6, "MB/s"], [1e9, "GB/s"], [1e12, "TB/s"]];
+  const TIME = [
+    [1, "ns"],
+    [1e3, "µs"],
+    [1e6, "ms"],
+    [1e9, "s"],
+  ];
+  const SIZE = [
+    [1, "B"],
+    [2 ** 10, "KiB"],
+    [2 ** 20, "MiB"],
+    [2 ** 30, "GiB"],
+    [2 ** 40, "TiB"],
+  ];
+  const RATE = [
+    [1, "B/s"],
+    [1e3, "kB/s"],
+    [1e6, "MB/s"],
+    [1e9, "GB/s"],
+    [1e12, "TB/s"],
+  ];
   const RANGES = ["#bccbec", "#cdc3ee", "#b2dad8", "#ead3b4", "#c2dcbb", "#e6c3d8", "#b1d3ea"];
   const AUTOGRAD = "autograd::engine::evaluate_function: ";
   const CALLS = [
@@ -49,7 +66,8 @@
     if (sort === "marks") return "#b9a8e0";
     // Without its digits, so that "step 1" and "step 2" look alike.
     let hash = 0;
-    for (const letter of name.slice(0, 80).replace(/\d/g, "")) hash = (hash * 31 + letter.charCodeAt(0)) % 65521;
+    for (const letter of name.slice(0, 80).replace(/\d/g, ""))
+      hash = (hash * 31 + letter.charCodeAt(0)) % 65521;
     return RANGES[hash % RANGES.length];
   }
 
@@ -64,6 +82,7 @@
     plural: (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`,
     label: (sort, name) => (sort === "copies" && copy(name)?.[1]) || name.replace(AUTOGRAD, ""),
     // For ImageData, less the alpha. A little darker than the bar, since thin lines look paler.
-    pixel: (hex) => [1, 3, 5].reduce((sum, at, i) => sum | ((parseInt(hex.substr(at, 2), 16) * 0.9) << (8 * i)), 0),
+    pixel: (hex) =>
+      [1, 3, 5].reduce((sum, at, i) => sum | ((parseInt(hex.substr(at, 2), 16) * 0.9) << (8 * i)), 0),
   };
 })();

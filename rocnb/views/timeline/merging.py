@@ -8,6 +8,8 @@ from rocnb.views.timeline.sections import Section
 
 _KEPT_LONGEST = ("kernels", "copies")
 _BARS_PER_ROW = 40
+_LONGEST_BITS = 63
+_SAMPLE = 20_000
 
 
 def fit(sections: dict[str, Section], bars: int) -> dict[str, Section]:
@@ -22,14 +24,23 @@ def fit(sections: dict[str, Section], bars: int) -> dict[str, Section]:
 def thin(sections: dict[str, Section], bars: int) -> dict[str, Section]:
     if _bars(sections) <= bars:
         return sections
-    largest = max(sections.values(), key=len)
-    every = slice(None, None, len(largest) // 1000 + 1)
-    finest = int(np.median(largest.end[every] - largest.start[every])).bit_length()
-    for bits in range(finest, 63):
+    finest = np.count_nonzero(sum(map(_estimates, sections.values())) > bars * 1.1)
+    for bits in range(min(finest, _LONGEST_BITS - 1), _LONGEST_BITS):
         sections = {name: _merge(section, bits) for name, section in sections.items()}
         if _bars(sections) <= bars:
             break
     return sections
+
+
+def _estimates(section: Section) -> np.ndarray:
+    """How many bars `_merge` would leave for each number of bits, judged by a sample of neighbours."""
+    second = np.random.default_rng(0).integers(len(section), size=_SAMPLE)
+    pair = np.stack([second - 1, second])
+    longer = (section.end[pair] - section.start[pair]).max(axis=0)
+    # Two bars are joined once neither their lengths nor the difference of their ticks has a bit left.
+    needed = np.frexp((longer | np.bitwise_xor(*section.start[pair])).view(np.uint64).astype(float))[1]
+    joined = np.cumsum(np.bincount(needed, minlength=_LONGEST_BITS))[:_LONGEST_BITS]
+    return len(section) * (1 - joined / _SAMPLE)
 
 
 def _bars(sections: dict[str, Section]) -> int:

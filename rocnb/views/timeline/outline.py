@@ -9,7 +9,7 @@ import pandas as pd
 
 from rocnb.analysis.intervals import UNKNOWN
 from rocnb.tables import Tables
-from rocnb.units import printable
+from rocnb.units import clipped
 from rocnb.views.timeline.sections import ON_GPU, Section
 
 
@@ -20,7 +20,7 @@ def outline(tables: Tables, sections: Mapping[str, Section]) -> list[dict[str, A
         row = 0
         for lane in section.lanes:
             bars = int(section.lengths[row : row + lane.rows].sum())
-            shown = {"title": printable(lane.title), "section": name, "row": row, "rows": lane.rows}
+            shown = {"title": clipped(lane.title), "section": name, "row": row, "rows": lane.rows}
             owners[lane.process][name in ON_GPU, lane.owner].append(shown | {"bars": bars})
             row += lane.rows
     devices = _records(tables, "devices", ["device"], ["name", "gfx"])
@@ -36,9 +36,9 @@ def outline(tables: Tables, sections: Mapping[str, Section]) -> list[dict[str, A
                 .removeprefix("AMD ")
                 .removeprefix("Instinct ")
             )
-            return {"title": f"GPU{number}", "note": printable(model), "device": owner, "lanes": lanes}
+            return {"title": f"GPU{number}", "note": clipped(model), "device": owner, "lanes": lanes}
         name = threads.get((process, owner), {}).get("name")
-        return {"title": printable(name or f"Thread{number}"), "note": number if name else "", "lanes": lanes}
+        return {"title": clipped(name or f"Thread{number}"), "note": number if name else "", "lanes": lanes}
 
     def place(pid: int, item: tuple[tuple[bool, int], list[dict[str, Any]]]) -> tuple[int, int]:
         (gpu, owner), lanes = item
@@ -49,7 +49,7 @@ def outline(tables: Tables, sections: Mapping[str, Section]) -> list[dict[str, A
         known = processes.get((process,), {})
         pid = known.get("pid", "" if process == UNKNOWN else process)
         title = f"Rank {known['rank']}" if "rank" in known else f"Process {pid}"
-        note = printable(" · ".join(known[key] for key in ("name", "host") if key in known))
+        note = clipped(" · ".join(known[key] for key in ("name", "host") if key in known))
         members = [
             group(process, *key, lanes)
             for key, lanes in sorted(owners[process].items(), key=partial(place, pid))

@@ -64,7 +64,8 @@
       const pixels = new Uint32Array(this.image.data.buffer);
       const found = bands.map((band, line) => {
         scan.clear();
-        for (const row of band.summary ?? [band.row]) scan.add(row, this.view, search.in(row.section), !band.row);
+        for (const row of band.summary ?? [band.row])
+          scan.add(row, this.view, search.in(row.section), !band.row);
         scan.shade(pixels.subarray(line * across, (line + 1) * across), search.active);
         return { bars: scan.bars, lone: scan.lone };
       });
@@ -93,7 +94,13 @@
         // A hairline parts neighbours that touch.
         const touching = i + 1 < row.to && this.x(section.start[i + 1], Infinity) - right < 1;
         context.globalAlpha = dim(i) ? 0.2 : 1;
-        this.fill(section.colours[section.nameAt(i)], left, y, right - left - (touching ? 1 / view.ratio : 0), BAR);
+        this.fill(
+          section.colours[section.nameAt(i)],
+          left,
+          y,
+          right - left - (touching ? 1 / view.ratio : 0),
+          BAR,
+        );
         context.globalAlpha = dim(i) ? 0.6 : 1;
         const from = Math.max(left, 0) + 4;
         const colour = dim(i) ? this.theme.muted : ON_BAR;
@@ -117,12 +124,16 @@
       if (room < 24) return false;
       let length = 0;
       let fitting = 0;
-      for (let used = 0; length < text.length && (used += this.letter(text[length])) <= room; ) {
+      for (let used = 0; length < text.length && (used += this.letter(text[length])) <= room;) {
         length++;
         if (used <= room - this.letter("…")) fitting = length;
       }
       this.context.fillStyle = colour;
-      this.context.fillText(length === text.length ? text : `${text.slice(0, fitting)}…`, from, y + BAR / 2 + 0.5);
+      this.context.fillText(
+        length === text.length ? text : `${text.slice(0, fitting)}…`,
+        from,
+        y + BAR / 2 + 0.5,
+      );
       return true;
     }
 
@@ -137,11 +148,15 @@
       const { busyRows, busy } = this.timeline.data;
       this.fill(theme.paper, 0, 0, this.width, STRIP);
       this.fill(theme.line, 0, STRIP - 1, this.width, 1);
-      const instead = { unseen: "Could not see GPU work", serialized: "Kernels ran one at a time: gaps mean nothing" };
+      const instead = {
+        unseen: "Could not see GPU work",
+        serialized: "Kernels ran one at a time: gaps mean nothing",
+      };
       const excuse = instead[busy] ?? (busyRows.length ? "" : "No GPU work with times");
       if (excuse) return this.text(excuse, 8, this.width, 5, theme.muted);
       const step = (view.end - view.start) / this.width;
-      const before = (x) => busyRows.reduce((sum, row) => sum + rocnb.data.busyBefore(row, view.start + x * step), 0);
+      const before = (x) =>
+        busyRows.reduce((sum, row) => sum + rocnb.data.busyBefore(row, view.start + x * step), 0);
       context.fillStyle = theme.fill;
       for (let x = 0, sum = before(0); x < this.width; x++) {
         const share = -(sum - (sum = before(x + 1))) / step / busyRows.length;
@@ -164,7 +179,9 @@
       const top = this.timeline.layout.tops.get(row);
       const { start, end } = row.section;
       const left = this.x(start[index], 4000);
-      return top === undefined ? null : { left, right: Math.max(this.x(end[index], 4000), left + 1), y: this.top + top + 1 };
+      return top === undefined
+        ? null
+        : { left, right: Math.max(this.x(end[index], 4000), left + 1), y: this.top + top + 1 };
     }
 
     outline(event, thickness) {
@@ -188,12 +205,18 @@
     arrow(tail, head) {
       const { context } = this;
       const up = head.y < tail.y ? 1 : -1;
-      const [x0, y0] = [Math.min((tail.left + tail.right) / 2, Math.max(head.left, tail.left)), tail.y + (up > 0 ? 0 : BAR)];
+      const [x0, y0] = [
+        Math.min((tail.left + tail.right) / 2, Math.max(head.left, tail.left)),
+        tail.y + (up > 0 ? 0 : BAR),
+      ];
       const [x1, y1] = [head.left, head.y + (up > 0 ? BAR : 0)];
       context.beginPath();
       context.moveTo(x0, y0);
       context.bezierCurveTo(x0, (y0 + y1) / 2, x1, (y0 + y1) / 2 + 6 * up, x1, y1 + 6 * up);
-      for (const [strokeStyle, lineWidth] of [[this.theme.paper, 3.5], [this.theme.ink, 1.3]]) {
+      for (const [strokeStyle, lineWidth] of [
+        [this.theme.paper, 3.5],
+        [this.theme.ink, 1.3],
+      ]) {
         Object.assign(context, { strokeStyle, lineWidth }).stroke();
       }
       context.fillStyle = this.theme.ink;

@@ -33,7 +33,8 @@
       const label = (tick) => rocnb.looks.instant(tick - offset, step, ticks.at(-1) - offset);
       const margin = (this.range.end - this.range.start) * 0.025;
       // A label that the edge would cut is left out.
-      const cut = (tick) => tick < 0 || tick > this.range.end - margin || (tick && tick < this.range.start + margin);
+      const cut = (tick) =>
+        tick < 0 || tick > this.range.end - margin || (tick && tick < this.range.start + margin);
       return ticks.map((tick) => (cut(tick) ? "" : offset ? `+${label(tick)}` : tick ? label(tick) : "0"));
     }
   }

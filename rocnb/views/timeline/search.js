@@ -45,7 +45,9 @@
           const own = row === event?.row;
           passed ||= own;
           if (!this.in(section)) continue;
-          const cut = own ? event.index : reaching(section.start, passed ? time : time + 0.5, row.from, row.to);
+          const cut = own
+            ? event.index
+            : reaching(section.start, passed ? time : time + 0.5, row.from, row.to);
           yield { row, before: this.in(section), earlier: cut, later: own ? cut + 1 : cut };
         }
       }

@@ -19,10 +19,12 @@
       this.above = rocnb.plot.AXIS + rocnb.Painter.STRIP;
       this.layout = new rocnb.Layout(data.processes, room());
       this.search = new rocnb.Search(data.sections);
-      [this.limits, this.home, this.work] = [data.extent, data.measured, data.work ?? data.measured].map(([start, end]) => {
-        const margin = Math.max((end - start) * 0.008, (NARROWEST - (end - start)) / 2);
-        return [start - margin, end + margin];
-      });
+      [this.limits, this.home, this.work] = [data.extent, data.measured, data.work ?? data.measured].map(
+        ([start, end]) => {
+          const margin = Math.max((end - start) * 0.008, (NARROWEST - (end - start)) / 2);
+          return [start - margin, end + margin];
+        },
+      );
       this.workShare = (this.work[1] - this.work[0]) / (this.home[1] - this.home[0]);
       // A file often starts with a long wait for the program to load, which nobody asked to measure.
       const opening = data.loaded && this.workShare < 0.1 ? this.work : this.home;
@@ -71,7 +73,9 @@
         this.stage.focus({ preventScroll: true });
         this.arrange();
       };
-      margin.replaceChildren(...this.layout.labels(this.scrolled - 200, this.scrolled + height + 200, toggle));
+      margin.replaceChildren(
+        ...this.layout.labels(this.scrolled - 200, this.scrolled + height + 200, toggle),
+      );
       this.hover(null);
       this.repaint();
     }
@@ -115,7 +119,8 @@
     fitSelection() {
       const { chosen, window } = this;
       if (window) this.surround(window.start, window.end, 0.05);
-      else if (chosen) this.surround(chosen.row.section.start[chosen.index], chosen.row.section.end[chosen.index], 0.15);
+      else if (chosen)
+        this.surround(chosen.row.section.start[chosen.index], chosen.row.section.end[chosen.index], 0.15);
     }
 
     busyShare(start, end) {
@@ -128,7 +133,9 @@
     eventAt({ clientX, clientY }) {
       const y = clientY - this.frame().top - this.above;
       const [band] = y < 0 ? [] : this.layout.between(y + this.scrolled, y + this.scrolled + 0.01);
-      return band?.row ? rocnb.detail.pick(band.row, this.timeAt(clientX), 3 * this.pixel(), this.pixel()) : null;
+      return band?.row
+        ? rocnb.detail.pick(band.row, this.timeAt(clientX), 3 * this.pixel(), this.pixel())
+        : null;
     }
 
     hover(pointer) {
@@ -159,7 +166,9 @@
       if (event) await this.data.details();
       if (this.chosen !== event) return;
       if (event) this.flows = this.flowsOf(event);
-      const hidden = this.flows.flatMap(({ from, to }) => [from.row, to.row]).filter((row) => !this.layout.tops.has(row));
+      const hidden = this.flows
+        .flatMap(({ from, to }) => [from.row, to.row])
+        .filter((row) => !this.layout.tops.has(row));
       for (const row of new Set(hidden)) this.layout.reveal(row);
       if (hidden.length) this.arrange();
       this.repaint();
@@ -176,7 +185,8 @@
       if (cause >= 0) return [{ from: at(sections[section.packed.link.to], cause), to: event }];
       const flows = [];
       for (const other of Object.values(sections).filter((each) => each.packed.link?.to === section.sort)) {
-        for (let i = -1; (i = other.link.indexOf(event.index, i + 1)) >= 0; ) flows.push({ from: event, to: at(other, i) });
+        for (let i = -1; (i = other.link.indexOf(event.index, i + 1)) >= 0;)
+          flows.push({ from: event, to: at(other, i) });
       }
       return flows;
     }
@@ -186,7 +196,9 @@
       const { chosen, window } = this;
       panel.hidden = !chosen && !window;
       if (panel.hidden) return panel.replaceChildren();
-      panel.replaceChildren(...(chosen ? rocnb.inspector.event(this, chosen) : rocnb.inspector.window(this, window)));
+      panel.replaceChildren(
+        ...(chosen ? rocnb.inspector.event(this, chosen) : rocnb.inspector.window(this, window)),
+      );
       rocnb.enlivenTables(panel);
     }
 
@@ -195,13 +207,16 @@
       const { row, index } = event;
       const [start, end] = [row.section.start[index], row.section.end[index]];
       const width = this.range.end - this.range.start;
-      if (end - start > width || (end > start && end - start < width / 200)) this.surround(start, end, end - start > width ? 0.15 : 6);
-      else if (start < this.range.start || end > this.range.end) this.shift((start + end - width) / 2 - this.range.start);
+      if (end - start > width || (end > start && end - start < width / 200))
+        this.surround(start, end, end - start > width ? 0.15 : 6);
+      else if (start < this.range.start || end > this.range.end)
+        this.shift((start + end - width) / 2 - this.range.start);
       this.layout.reveal(row);
       this.arrange();
       const top = this.layout.tops.get(row);
       const { scrollTop, clientHeight } = this.lanes;
-      if (top < scrollTop || top + rocnb.Layout.ROW > scrollTop + clientHeight) this.lanes.scrollTop = top - clientHeight / 2;
+      if (top < scrollTop || top + rocnb.Layout.ROW > scrollTop + clientHeight)
+        this.lanes.scrollTop = top - clientHeight / 2;
       return this.choose(event);
     }
 
@@ -213,7 +228,11 @@
 
     step(direction) {
       const from = this.search.rank(this.chosen) ? this.chosen : null;
-      const time = from ? from.row.section.start[from.index] : direction > 0 ? this.range.start : this.range.end;
+      const time = from
+        ? from.row.section.start[from.index]
+        : direction > 0
+          ? this.range.start
+          : this.range.end;
       const match = this.search.step(from, time, direction);
       return match && this.goTo(match);
     }
@@ -222,7 +241,11 @@
       const { count } = rocnb.looks;
       const { active, total } = this.search;
       const rank = this.search.rank(this.chosen);
-      const found = rank ? `${count(rank)} of ${count(total)}` : total ? `${count(total)} found` : "None found";
+      const found = rank
+        ? `${count(rank)} of ${count(total)}`
+        : total
+          ? `${count(total)} found`
+          : "None found";
       const partly = this.part(".reduced") ? " among the bars drawn" : "";
       this.part("output").textContent = active ? found + partly : "";
     }
@@ -230,7 +253,8 @@
     // Follows a link from another part of the page: lights up a name, selects a window, or both.
     show(target) {
       const sort = Object.keys(SORTS).find((each) => each in target);
-      const isIt = (section, name) => SORTS[sort].includes(section.sort) && section.names[name] === target[sort];
+      const isIt = (section, name) =>
+        SORTS[sort].includes(section.sort) && section.names[name] === target[sort];
       this.search.set(sort ? isIt : null);
       const first = this.search.step(null, -Infinity, 1);
       this.query.value = first ? first.row.section.label(first.index) : (target[sort] ?? "");
