@@ -4,7 +4,7 @@ import gc
 import os
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -73,6 +73,29 @@ def test_several_threads_and_streams(rocm):
                     assert d.stream.nunique() == 1
 
     rocm.run(program)
+
+
+def test_a_kernel_that_the_sdk_credits_to_another_threads_launch(standin):
+    def overtaken(about_to_launch):
+        with roctx.range("overtaken"):
+            about_to_launch.set()
+            launch(blocks=7)
+
+    def program():
+        warm_up()
+        with rocnb.capture() as p, ThreadPoolExecutor(1) as pool, roctx.range("overtaking"):
+            waiting = pool.submit(overtaken, about_to_launch := threading.Event())
+            about_to_launch.wait()
+            while wait([waiting], timeout=0.2).not_done:
+                launch(blocks=1)
+        assert_sound(p, {7: 1, 1: launches(p)[1]})
+        assert set(zip(p.dispatches.grid_x // 64, p.dispatches.range, strict=True)) == {
+            (7, "overtaken"),
+            (1, "overtaking"),
+        }
+        assert sorted(p.dispatches.correlation_id) == sorted(p.calls.correlation_id)
+
+    standin.run(program, overtaken_blocks=7)
 
 
 def test_a_thread_that_never_stops_launching_does_not_hold_up_the_end(rocm):

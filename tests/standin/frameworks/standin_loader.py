@@ -2,7 +2,11 @@
 
 import ctypes
 import os
+import struct
 from pathlib import Path
+
+_NO_KERNELS = ctypes.create_string_buffer(b"__CLANG_OFFLOAD_BUNDLE__", 32)
+_WRAPPER = struct.pack("IIPP", 0x48495046, 1, ctypes.addressof(_NO_KERNELS), 0)
 
 
 def load(stem, mode=os.RTLD_LOCAL, bundle=None):
@@ -18,4 +22,4 @@ def load_profiler(name, mode=os.RTLD_LOCAL, bundle=None):
 
 def load_gpu_code(hip):
     """What the constructor of any library of kernels does."""
-    hip["__hipRegisterFatBinary"](bytes(24))
+    hip["__hipRegisterFatBinary"](_WRAPPER)

@@ -15,6 +15,7 @@ static struct queue {
     const struct hooks *hooks; /* those of the moment of creation: the SDK adopts no older queue */
     uint64_t free_at;
     int unreported_copies;
+    struct work *_Atomic left_waiting;
 } queues[GPUS][QUEUES];
 
 static TAILQ_HEAD(line, pending) line = TAILQ_HEAD_INITIALIZER(line);
@@ -129,14 +130,32 @@ static void report_later(const struct work *work) {
     }
 }
 
-EXPORT void gpu_submit(struct work work) {
-    gpu_create_queue(work.device, work.queue);
+static void process(struct work work) {
     const struct hooks *hooks = work.type == COPY ? table.hooks : queues[work.device][work.queue].hooks;
     if (hooks) hooks->enqueue(&work);
     schedule(&work);
     if (!work.traced || work.end == NEVER) return;
     hooks->scheduled(&work);
     report_later(&work);
+}
+
+/* Whichever thread rings a queue's doorbell processes every packet on it, so the SDK takes another thread's
+ * kernel for its own. A launch of STANDIN_OVERTAKEN_BLOCKS blocks waits to meet that fate. */
+EXPORT void gpu_submit(struct work work) {
+    gpu_create_queue(work.device, work.queue);
+    struct queue *queue = &queues[work.device][work.queue];
+    if (work.type == KERNEL && work.groups[0] == setting("STANDIN_OVERTAKEN_BLOCKS", 0)) {
+        HOLD(mutex);
+        for (queue->left_waiting = &work; queue->left_waiting;) sleep_until(NEVER);
+        return;
+    }
+    if (queue->left_waiting) {
+        process(*queue->left_waiting);
+        HOLD(mutex);
+        queue->left_waiting = NULL;
+        pthread_cond_broadcast(&changed);
+    }
+    process(work);
 }
 
 EXPORT void gpu_wait(int device, int queue) {
