@@ -62,7 +62,7 @@ def with_pandas(path):
 
 
 def from_a_capture(folder, code, count):
-    """Seconds from the end of a cell's GPU work to the table, the first time and again, on the stand-in SDK."""
+    """Seconds from the end of the GPU work to the table, at first and again, on the stand-in SDK."""
     rocm = Rocm(build(LATEST).copy(folder / f"rocm{count}"), folder)
     (rocm.standin.root / "lib/libamd_comgr.so").symlink_to(toolchain.COMGR.resolve())
     offsets = toolchain.objdump(code).query("symbol == 'kernel1'")["offset"]
