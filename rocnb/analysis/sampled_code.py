@@ -182,7 +182,12 @@ def _numbered(frame: pd.DataFrame) -> np.ndarray:
             key *= count
             key += codes
             size *= count
-    return pd.factorize(key, size_hint=1024)[0]
+    if size > len(key):
+        return pd.factorize(key, size_hint=1024)[0]
+    key -= key.min()
+    used = np.zeros(key.max() + 1, bool)
+    used[key] = True
+    return (used.cumsum() - 1).take(key)
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, int]:

@@ -45,8 +45,11 @@ class CodeObject:
         self._elf = ELFFile(io.BytesIO(image))
         if self._elf["e_machine"] != "EM_AMDGPU":
             raise ValueError("it is not for an AMD GPU")
+        first, size = self._elf["e_phoff"], self._elf["e_phentsize"]
+        headers = (image[first + n * size : first + (n + 1) * size] for n in range(self._elf["e_phnum"]))
+        segments = map(self._elf.structs.Elf_Phdr.parse, headers)  # `iter_segments` would read every section
         # The runtime loads the lowest segment at the address from which the SDK counts offsets.
-        self.base: int = min(segment["p_vaddr"] for segment in self._elf.iter_segments("PT_LOAD"))
+        self.base: int = min(segment.p_vaddr for segment in segments if segment.p_type == "PT_LOAD")
 
     @property
     def header(self) -> bytes:
@@ -88,10 +91,10 @@ class CodeObject:
 
     @cached_property
     def _wave_sizes(self) -> dict[str, int]:
+        notes = self._elf.get_section_by_name(".note")
         return {
             kernel.symbol: kernel.wave_size
-            for segment in self._elf.iter_segments("PT_NOTE")
-            for note in segment.iter_notes()  # type: ignore[attr-defined]
+            for note in (notes.iter_notes() if notes else ())  # type: ignore[attr-defined]
             if note["n_name"] == "AMDGPU" and note["n_type"] in (_NT_AMDGPU_METADATA, "NT_AMDGPU_METADATA")
             for kernel in msgspec.msgpack.decode(note["n_descdata"], type=_Metadata).kernels
         }
