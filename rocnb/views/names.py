@@ -68,7 +68,7 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
     alike = defaultdict(list)
     for name in sorted(set(names)):
         alike[short_name(name)].append(name)
-    labels = {}
+    labels: dict[str, str] = {}
     for short, group in alike.items():
         marks = _differences(group) if len(group) > 1 else [""]
         labels |= {
@@ -130,7 +130,8 @@ def _describe(name: str) -> tuple[str, str]:
 
 def _outline_of_mangled(name: str) -> str:
     """`function<Argument, ...>` from a name that the profiler could not demangle."""
-    words, at, template = [], 0, None
+    words: list[str] = []
+    at, template = 0, None
     lengths = re.compile(r"L[a-z]n?\d+E|DF16[b_]|S[0-9A-Z]*_|(\d+)")
     while found := lengths.search(name, at):
         if words and found.start() > at and template is None:

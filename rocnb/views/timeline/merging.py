@@ -24,7 +24,7 @@ def fit(sections: dict[str, Section], bars: int) -> dict[str, Section]:
 def thin(sections: dict[str, Section], bars: int) -> dict[str, Section]:
     if _bars(sections) <= bars:
         return sections
-    finest = np.count_nonzero(sum(map(_estimates, sections.values())) > bars * 1.1)
+    finest = int(np.count_nonzero(sum(map(_estimates, sections.values())) > bars * 1.1))
     for bits in range(min(finest, _LONGEST_BITS - 1), _LONGEST_BITS):
         sections = {name: _merge(section, bits) for name, section in sections.items()}
         if _bars(sections) <= bars:

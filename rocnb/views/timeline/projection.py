@@ -27,12 +27,12 @@ def projected_ranges(tables: Tables) -> pd.DataFrame:
     parent = lookup(ranges, "range_id", ranges, "parent_id")
     operator = np.append((ranges["kind"] == "operator").to_numpy(), False)
     wanted = ~(operator[:-1] & operator[parent])
-    pieces = []
+    pieces: list[list[np.ndarray]] = [[parent[:0]] * 4]
     for device, (owner, start, end) in _launched(tables, ranges).items():
         first, last = _extents(parent, owner, start, end)
         rows = np.flatnonzero(wanted & (first <= last))
-        pieces.append((rows, np.full(len(rows), device), first[rows], last[rows]))
-    rows, devices, starts, ends = map(np.concatenate, zip(*pieces or [[parent[:0]] * 4], strict=True))
+        pieces.append([rows, np.full(len(rows), device), first[rows], last[rows]])
+    rows, devices, starts, ends = map(np.concatenate, zip(*pieces, strict=True))
     projected = ranges[["process", "name", "kind"]].take(rows).reset_index(drop=True)
     return projected.assign(link=rows, device=devices, start_ns=starts, end_ns=ends)
 
