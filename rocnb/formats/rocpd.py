@@ -41,7 +41,10 @@ class _Process:
         self._database, self._suffix = database, suffix
         self._processes = self._small("info_process", ["pid", "nid"], ["command"])
         self._threads = self._small("info_thread", ["pid", "tid"], ["name"])
-        self._events = self._small("event", ["category_id", "stack_id"])
+        events = database.lazy(
+            self._table("event"), {name: name for name in ("id", "category_id", "stack_id")}
+        )
+        self._events = cache(partial(events, None))
         self._strings = self._small("string", [], ["string"])
         self._tracks = self._small("track", _OF_A_TRACK)
         self._timestamps = self._small("timestamp", ["value"])

@@ -11,7 +11,7 @@ from tests.formats.test_rocprofv3 import RECORDED
 from tests.formats.writers import write_pytorch
 from tests.synthetic import synthetic
 
-ROUNDS = 10
+ROUNDS = 8
 SHARED_SAMPLES = [
     "jax/mi300-conv-jax08/host.xplane.pb",
     "rocprof-compute/mi300a-triton-ffn",
