@@ -115,8 +115,6 @@ def test_without_a_usable_sdk_the_program_still_runs(standin, damage):
 
 
 def test_a_runtime_that_does_not_register(rocm):
-    if rocm.standin:
-        pytest.skip("only the real rocprofiler-register can be switched off")
     rocm.run(lambda: assert_blind(captured(), "does not report"), ROCPROFILER_REGISTER_ENABLED=0)
 
 

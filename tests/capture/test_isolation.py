@@ -234,3 +234,12 @@ def test_a_process_may_end_in_the_middle_of_a_capture(rocm):
         launch(20)
 
     rocm.run(program)
+
+
+def test_a_process_whose_only_gpu_thread_has_ended_exits_cleanly(rocm):
+    def program():
+        rocnb.setup()
+        with ThreadPoolExecutor(1) as pool:
+            assert_sound(pool.submit(captured, 3).result(), {1: 3})
+
+    rocm.run(program)

@@ -121,26 +121,30 @@ def check_ranges_of_other_libraries():
     assert dict(zip(p.threads.thread, p.threads.name, strict=True)) == {threading.get_native_id(): "main"}
 
 
-CHECKS = (check_dispatches, check_memory, check_graphs, check_ranges_of_other_libraries)
-
-
-@pytest.mark.parametrize("check", CHECKS)
-def test_one_kind(rocm, check):
-    rocm.run(lambda: (warm_up(), check()))
-
-
-def test_every_kind_on_every_version(every_rocm):
-    every_rocm.run(lambda: (warm_up(), [check() for check in CHECKS]))
-
-
-def test_a_capture_may_be_the_first_use_of_the_gpu(every_rocm):
+def test_every_kind_of_record(every_rocm):
     def program():
-        p = captured(3)
-        assert_sound(p, {1: 3})
-        assert set(p.dispatches.kernel) == {NOTHING}
-        assert p.devices.gfx.str.startswith("gfx").all() and len(p.devices) > 0
+        first_use = captured(3)
+        assert_sound(first_use, {1: 3})
+        assert set(first_use.dispatches.kernel) == {NOTHING}
+        assert first_use.devices.gfx.str.startswith("gfx").all() and len(first_use.devices) > 0
+        check_dispatches()
+        check_memory()
+        check_graphs()
+        check_ranges_of_other_libraries()
 
     every_rocm.run(program)
+
+
+def test_a_launch_that_hip_refuses_is_not_a_missing_kernel(rocm):
+    def program():
+        warm_up()
+        with rocnb.capture() as p:
+            with pytest.raises(rocnb.Error):
+                demo.kernels()["nothing"](1, 4096)
+            launch()
+        assert_sound(p, {1: 1})
+
+    rocm.run(program)
 
 
 @pytest.mark.parametrize("standin", [NEWER_MINOR], indirect=True)

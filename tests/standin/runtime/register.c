@@ -52,6 +52,7 @@ static int propagate(int first, bool again) {
 
 EXPORT int rocprofiler_register_library_api_table(const char *name, void *import UNUSED, uint32_t version,
                                                   void **tables, uint64_t count, uint64_t *id) {
+    if (!setting("ROCPROFILER_REGISTER_ENABLED", 1)) return NO_TOOLS;
     if (pthread_mutex_lock(&mutex)) return DEADLOCK;
     if (!registered) {
         setenv("GLOG_minloglevel", "1", 0);
