@@ -142,6 +142,8 @@ def _typed(values: pd.Series, dtype: Any) -> pd.Series:
     if values.dtype.kind in "iu" and values.dtype == dtype.lower():
         whole = pd.arrays.IntegerArray(values.to_numpy(), np.zeros(len(values), bool))
         return pd.Series(whole, copy=False)
+    if dtype == TEXT and values.isna().all():
+        return _missing(dtype, len(values))
     return values.astype(dtype)
 
 

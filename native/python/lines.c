@@ -1,7 +1,7 @@
 /* Reading the launching line from a thread's own frames.
  *
  * The thread is inside a HIP call and may not hold the GIL, but its frames cannot change until it
- * returns. So they are only read: no reference is counted and nothing is allocated. */
+ * returns. So they are only read: no reference is counted and no object is made. */
 #include <patchlevel.h>
 
 #define KNOWN_FRAMES (PY_VERSION_HEX >= 0x030A0000 && PY_VERSION_HEX < 0x030F0000)
@@ -90,9 +90,33 @@ static label label_of_string(PyObject *string, char *buffer, size_t size) {
     return label_of(buffer, used);
 }
 
+/* Decoding a line table takes longer than the rest of a record. A code object's address may be used again
+ * for another, so an answer is remembered with all that it was worked out from. */
+typedef struct {
+    atomic_flag busy;
+    int instruction, first_line, line;
+    size_t table_size;
+    char *table;
+} remembered_line;
+
 static int32_t line_of(frame *running) {
-    int line = PyCode_Addr2Line(CODE(running), INSTRUCTION(running) * 2);
-    return line > 0 ? line : 0;
+    static remembered_line remembered[1024];
+    PyCodeObject *code = CODE(running);
+    int instruction = INSTRUCTION(running);
+    const char *table = PyBytes_AS_STRING(code->co_linetable);
+    size_t size = (size_t)PyBytes_GET_SIZE(code->co_linetable);
+    remembered_line *last = &remembered[((uintptr_t)code / 16 * 31 + (unsigned)instruction) % Py_ARRAY_LENGTH(remembered)];
+    if (atomic_flag_test_and_set_explicit(&last->busy, memory_order_acquire)) return Py_MAX(PyCode_Addr2Line(code, instruction * 2), 0);
+    if (!last->table || last->instruction != instruction || last->first_line != code->co_firstlineno ||
+        last->table_size != size || memcmp(last->table, table, size)) {
+        free(last->table);
+        if ((last->table = malloc(size))) memcpy(last->table, table, size);
+        last->instruction = instruction, last->first_line = code->co_firstlineno, last->table_size = size;
+        last->line = PyCode_Addr2Line(code, instruction * 2);
+    }
+    int line = last->line;
+    atomic_flag_clear_explicit(&last->busy, memory_order_release);
+    return Py_MAX(line, 0);
 }
 
 static void locate(python_site *site, char *buffer, size_t size) {

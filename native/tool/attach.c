@@ -120,7 +120,7 @@ EXPORT configure_result *rocprofiler_configure(uint32_t version, const char *tex
         status_fail("rocprofiler-sdk %u.%u is not supported; rocnb needs 0.6 (ROCm 6.4) or any 1.x",
                     version / 10000, version / 100 % 100);
     else if ((lacking = sdk_bind(calling, version))) status_fail("%s lacks %s", caller.dli_fname, lacking);
-    else if (SDK_CALL(at_intercept_table_registration, on_table, SDK_HSA_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE, NULL))
+    else if (SDK_CALL(at_intercept_table_registration, on_table, SDK_HSA_TABLE | SDK_HIP_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE, NULL))
         return &result;
     others_may_listen = true;
     capture_sdk_ready();
@@ -162,11 +162,16 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
      * before the library that holds torch.profiler. */
     if (!library && loading) return 0;
     if (standalone_due) standalone_begin();
-    void *loaded = load_sdk(strcmp(name, "hip") ? 0 : version);
+    bool hip = !strcmp(name, "hip"), hsa = !strcmp(name, "hsa");
+    void *loaded = load_sdk(hip ? version : 0);
     set_table_function *set_table = loaded ? dlsym(loaded, "rocprofiler_set_api_table") : NULL;
-    bool hsa = !strcmp(name, "hsa");
     /* Told that a tool took its table, HSA would not look for the older kind of tool. */
-    int result = set_table ? set_table(name, version, instance, tables, count) : hsa;
+    if (!set_table) return hsa;
+    if (hip && !instance) shortcuts_remember(tables[0]);
+    if (hsa && !instance) spare_events_hold(tables[0]);
+    int result = set_table(name, version, instance, tables, count);
+    if (hip && !instance) shortcuts_install(tables[0]);
+    if (hsa && !instance) spare_events_watch_queues(tables[0]);
     if (hsa) environment_restore(false);
     return result;
 }

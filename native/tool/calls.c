@@ -3,6 +3,8 @@
 
 enum { MAX_OPERATIONS = 2048, STREAM_SET = 3, HIP_LEGACY_STREAM = 1 };
 
+static const uint64_t OWN_CORRELATION = 1ull << 39; /* beyond any that the SDK reaches */
+
 typedef struct {
     uint64_t size;
     uint8_t arguments[88];
@@ -17,7 +19,7 @@ typedef struct {
 typedef struct {
     label name;
     int stream_offset; /* among the arguments; 0 if there is none, -1 if it is not known */
-    bool trivial;
+    bool trivial, launches;
 } operation;
 
 static operation hip_operations[MAX_OPERATIONS], rccl_operations[MAX_OPERATIONS];
@@ -49,7 +51,7 @@ static void name_operations(int kind, operation *operations) {
     for (int32_t id = 0; id < MAX_OPERATIONS; id++) {
         const char *name = NULL;
         if (sdk.query_callback_tracing_kind_operation_name(kind, id, &name, NULL) == SDK_OK && name)
-            operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name)};
+            operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name), kind == SDK_HIP_API && strstr(name, "Launch")};
     }
 }
 
@@ -60,39 +62,58 @@ static void read_stream(thread *self, const operation *called, const sdk_hip_cal
     self->stream_form = called->stream_offset < 0 ? ROCNB_STREAM_UNKNOWN : ROCNB_STREAM_ADDRESS;
 }
 
-static void enter_call(const sdk_record *record, uint64_t *note) {
-    bool rccl = record->kind == SDK_RCCL_API;
-    const operation *called = &(rccl ? rccl_operations : hip_operations)[(uint32_t)record->operation % MAX_OPERATIONS];
-    *note = 0;
+static const operation *operation_of(int kind, int id) {
+    return &(kind == SDK_RCCL_API ? rccl_operations : hip_operations)[(uint32_t)id % MAX_OPERATIONS];
+}
+
+bool call_is_named(int id, const char *name) { return hip_operations[id].name.key == label_from(name).key; }
+
+/* A launch's arguments begin with its function and shape. */
+static int16_t launch_signature(const sdk_hip_call *call) {
+    uint64_t words[4], mixed = 0;
+    memcpy(words, call->arguments, sizeof words);
+    for (size_t i = 0; i < LENGTH(words); i++) mixed = (mixed ^ mixed >> 29 ^ words[i]) * 0x9e3779b97f4a7c15u;
+    return (int16_t)(mixed >> 48);
+}
+
+ticket call_begin(int kind, int id, const sdk_record *record) {
+    const operation *called = operation_of(kind, id);
     thread *self = capture_enter();
-    if (!self) return;
+    if (!self) return 0;
     rocnb_event *event = spool_event(self, 1, called->name.text ? &called->name : NULL);
+    ticket recorded = event ? spool_ticket(self, event) : 0;
     if (event) {
-        if (!rccl && sdk.version < SDK_1_1) read_stream(self, called, record->payload);
+        if (record && kind == SDK_HIP_API && sdk.version < SDK_1_1) read_stream(self, called, record->payload);
+        if (record && called->launches) event->gpu = launch_signature(record->payload);
         self->breaks_at_call = capture_breaks;
-        event->flags = rccl ? ROCNB_RCCL : 0;
-        event->correlation = record->correlation;
+        self->call = recorded;
+        event->flags = kind == SDK_RCCL_API ? ROCNB_RCCL : 0;
+        event->correlation = record ? record->correlation : OWN_CORRELATION | (uint32_t)recorded;
         origin_fill(self, event, !called->trivial);
-        self->call = *note = spool_ticket(self, event);
         event->start_ns = now_ns();
         spool_commit(event, ROCNB_CALL);
+    }
+    spool_leave(self);
+    return recorded;
+}
+
+void call_end(ticket recorded, bool failed) {
+    int64_t end_ns = now_ns();
+    thread *self = spool_enter();
+    if (!self) return;
+    rocnb_event *event = spool_redeem(self, recorded);
+    if (event) {
+        if (failed) event->flags |= ROCNB_FAILED;
+        if (!capture_taking || capture_breaks != self->breaks_at_call) event->flags |= ROCNB_CUT_OFF;
+        event->end_ns = end_ns;
     }
     spool_leave(self);
 }
 
 static void on_call(const sdk_record *record, uint64_t *note) {
-    if (record->phase == SDK_ENTER) return enter_call(record, note);
-    int64_t end_ns = now_ns();
-    thread *self = *note ? spool_enter() : NULL;
-    if (!self) return;
-    rocnb_event *event = spool_redeem(self, *note);
-    if (event) {
-        const sdk_hip_call *call = record->payload;
-        if (record->kind == SDK_HIP_API && call->size == sizeof *call && call->result) event->flags |= ROCNB_FAILED;
-        if (!capture_taking || capture_breaks != self->breaks_at_call) event->flags |= ROCNB_CUT_OFF;
-        event->end_ns = end_ns;
-    }
-    spool_leave(self);
+    const sdk_hip_call *call = record->payload;
+    if (record->phase == SDK_ENTER) *note = call_begin(record->kind, record->operation, record);
+    else if (*note) call_end(*note, record->kind == SDK_HIP_API && call->size == sizeof *call && call->result);
 }
 
 static void on_stream(const sdk_record *record, uint64_t *note) {

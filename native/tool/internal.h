@@ -124,6 +124,7 @@ void status_sampling_configured(void);
 /* libraries.c */
 
 bool library_mapped(const char *file_prefix, char path[PATH_MAX]);
+void *library_in_use(const char *file_prefix);
 void *library_open_sdk(const char *fallback, bool *is_fallback);
 
 /* environment.c */
@@ -160,11 +161,22 @@ void origin_fill(thread *self, rocnb_event *event, bool with_line);
 /* calls.c, gpu_work.c, markers.c */
 
 bool calls_configure(sdk_id context);
+bool call_is_named(int hip_operation, const char *name);
+/* `record` is NULL for a call that has not passed through the SDK. */
+ticket call_begin(int kind, int operation, const sdk_record *record);
+void call_end(ticket recorded, bool failed);
 bool gpu_work_configure(sdk_id context);
 bool markers_configure(sdk_id context, sdk_id lasting_context);
 enum legacy_moment { AT_CAPTURE_START, WHILE_LOADING, WHILE_RUNNING };
 void markers_hook_legacy(enum legacy_moment moment);
 bool markers_legacy_missed(void);
+
+/* shortcuts.c, spare_events.c */
+
+void shortcuts_remember(const void *unwrapped_hip_table);
+void shortcuts_install(void *hip_table);
+void spare_events_hold(void *unwrapped_hsa_table);
+void spare_events_watch_queues(void *hsa_table);
 
 /* ranges.c */
 
@@ -192,4 +204,14 @@ const counter_config *counter_config_for(int gpu, const char *names);
 const char *counter_name(sdk_id counter);
 void counting_prepare(sdk_id context);
 void sampling_prepare(sdk_id context);
-const char *sampling_start(bool restarted);
+
+/* thread_census.c */
+
+typedef struct {
+    long *ids;
+    size_t count;
+} thread_census;
+
+thread_census thread_census_take(void);
+/* Returns when every thread begun since `earlier` has gone to sleep, or after two seconds. */
+void thread_census_await_newcomers(const thread_census *earlier);

@@ -23,6 +23,11 @@ bool library_mapped(const char *file_prefix, char path[PATH_MAX]) {
     return dl_iterate_phdr(match, &(search){file_prefix, path});
 }
 
+void *library_in_use(const char *file_prefix) {
+    char path[PATH_MAX];
+    return library_mapped(file_prefix, path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
 static bool sdk_beside(const char *neighbour, char path[PATH_MAX]) {
     static const char *const names[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"};
     char *slash = library_mapped(neighbour, path) ? strrchr(path, '/') : NULL;

@@ -79,8 +79,7 @@ static int on_legacy_marker(int domain, uint32_t operation, void *data) {
 }
 
 static void *legacy_hook(void) {
-    char path[PATH_MAX];
-    void *library = library_mapped("libroctx64.so", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *library = library_in_use("libroctx64.so");
     return library ? dlsym(library, "roctxRegisterTracerCallback") : NULL;
 }
 

@@ -148,16 +148,22 @@ static bool any_gpu_sampled(void) {
     return false;
 }
 
-const char *sampling_start(bool restarted) {
+const char *rocnb_start_sampling(void) {
+    static bool started_before;
     if (!any_gpu_sampled()) return NULL;
+    thread_census earlier = thread_census_take();
     int status = sdk.start_context(context);
-    /* On a restart ROCr resets its buffer index but not the GPU's. A flush before any launch mends that. */
-    if (status == SDK_OK && restarted) status = flush();
+    /* On a restart ROCr resets its buffer index but not the GPU's, and a flush before any launch mends that.
+     * But its new threads wait for whichever buffer is current when they first run, so they go first. */
+    if (status == SDK_OK && started_before) {
+        thread_census_await_newcomers(&earlier);
+        status = flush();
+    }
+    free(earlier.ids);
+    started_before = true;
     collecting = status == SDK_OK;
     return status == SDK_OK ? NULL : sdk_explain(status);
 }
-
-const char *rocnb_start_sampling(void) { return sampling_start(true); }
 
 const char *rocnb_stop_sampling(void) {
     if (!any_gpu_sampled() || sdk.stop_context(context) != SDK_OK) return NULL;

@@ -22,7 +22,7 @@ enum {
     SDK_MEMORY_ALLOCATION = 16,
     SDK_HIP_STREAM = 20,
 };
-enum { SDK_HSA_TABLE = 1, SDK_MARKER_TABLE = 8, SDK_RCCL_TABLE = 64 };
+enum { SDK_HSA_TABLE = 1, SDK_HIP_TABLE = 2, SDK_MARKER_TABLE = 8, SDK_RCCL_TABLE = 64 };
 
 typedef struct {
     uint32_t x, y, z;

@@ -166,11 +166,8 @@ class RocnbMagics(Magics):
 
 @contextmanager
 def _refusing() -> Iterator[None]:
+    """IPython shows a usage error with no traceback."""
     try:
         yield
     except Error as error:
-        raise Refusal(str(error)) from None
-
-
-class Refusal(Error, UsageError):
-    """Shown by IPython as one line, with no traceback."""
+        raise UsageError(str(error)) from None

@@ -18,7 +18,7 @@ from rocnb.metrics.counters import UNGATING, unmeasured
 from rocnb.recording import folders, soundness, tool
 from rocnb.recording.events import Events
 from rocnb.recording.jobs import job_position
-from rocnb.recording.reconciling import launches_without_kernels
+from rocnb.recording.reconciling import reconcile
 from rocnb.recording.spool import Spool
 from rocnb.schema import SCHEMA
 from rocnb.tables import Meta, Tables
@@ -53,6 +53,7 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
     died = not header.end_ns and (recovering or manifest.get("killed", False) or unfinished)
     given = [Notice(*notice) for notice in manifest["notices"]] if is_main or manifest["pid"] is None else []
     labels = {file: label for file, (label, _) in manifest["cells"].items()}
+    unseen = reconcile(spool)
     data = {
         **Events(spool, labels, end_ns).loaders(),
         "processes": _process(spool, complete=not died),
@@ -61,7 +62,7 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
         "sources": _sources(spool, manifest, is_main),
     }
     meta = _meta(spool, manifest, end_ns)
-    unseen = launches_without_kernels(spool) if meta.gpu_traced else 0
+    unseen *= meta.gpu_traced
     if unseen or header.write_error:
         seen = not unseen or len(spool.records["DISPATCH"]) > 0
         meta = replace(
@@ -166,6 +167,7 @@ def _sources(spool: Spool, manifest: dict[str, Any], is_main: bool) -> pd.DataFr
     rows = []
     for file in sorted(files | {manifest["cell_file"]} - {None} if is_main else files):
         label, text = manifest["cells"].get(file) or (file, _text_of(file))
+        text = text.encode(errors="replace").decode()
         lines = enumerate(text.removesuffix("\n").split("\n") if text else [], 1)
         rows += [{"process": spool.header.pid, "file": label, "line": n, "source": line} for n, line in lines]
     return _frame("sources", rows)

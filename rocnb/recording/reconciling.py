@@ -5,18 +5,22 @@ import re
 import numpy as np
 import pandas as pd
 
+from rocnb.recording.overtaking import give_back
 from rocnb.recording.spool import FLAG, Spool
 
 _LAUNCH = re.compile(r"hip(Graph|(Ext|Hcc|Drv)?(Module)?)Launch(?!HostFunc)")
 
 
-def launches_without_kernels(spool: Spool) -> int:
+def reconcile(spool: Spool) -> int:
+    """Mends what it can in the spool's records, and gives the number of launches left with no kernel."""
     calls, kernels, copies = (spool.records[kind] for kind in ("CALL", "DISPATCH", "COPY"))
     launching = _named(spool, _LAUNCH)
     if not launching.any():
         return 0
     done = (calls["end_ns"] != 0) & (calls["flags"] & (FLAG["FAILED"] | FLAG["CUT_OFF"]) == 0)
-    launches = pd.Index(calls["correlation"][launching & done & ~_building_graphs(spool, done)])
+    launching &= done & ~_building_graphs(spool, done)
+    give_back(spool, launching & ~_named(spool, re.compile("hipGraph|.*Multi")))
+    launches = pd.Index(calls["correlation"][launching])
     unseen = int((~launches.isin(kernels["correlation"]) & ~launches.isin(copies["correlation"])).sum())
     # A runtime may launch from a thread of its own, and such a kernel has no call.
     return unseen and max(

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import coded, frame, overlaid, positions, renamed, stacked, take
+from rocnb.columns import coded, lazy, overlaid, positions, renamed, stacked, take
 from rocnb.recording import rocm
 from rocnb.recording.demangle import demangle
 from rocnb.recording.events import gpus, known
@@ -24,9 +26,6 @@ _INSTRUCTION_TYPES = (
 _STALL_REASONS = (
     *(None, "NO_INSTRUCTION_AVAILABLE", "ALU_DEPENDENCY", "WAITCNT", "INTERNAL_INSTRUCTION", "BARRIER_WAIT"),
     *("ARBITER_NOT_WIN", "ARBITER_WIN_EX_STALL", "OTHER_WAIT", "SLEEP_WAIT"),
-)
-_BITS_IN_16 = (
-    np.unpackbits(np.arange(1 << 16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16).sum(1, np.uint8)
 )
 
 
@@ -51,7 +50,7 @@ def with_samples(tables: Tables, spool: Spool) -> Tables:
         _address(listed["code_object"].to_numpy("int64"), listed["offset"].to_numpy("uint64")),
         known(_address(addresses["code_object"], addresses["offset"]), addresses["code_object"] == 0),
     )[address_of_sample]
-    samples = frame(len(records), {"process": process, **_columns(tables, records, listed, rows)})
+    samples = lazy(len(records), {"process": process, **_columns(tables, records, listed, rows)})
     sources = stacked([tables.sources, Tables({"sources": found.sources.assign(process=process)}).sources])
     return tables.replace(
         None,
@@ -76,39 +75,57 @@ def _distinct_addresses(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _columns(
     tables: Tables, records: np.ndarray, listed: pd.DataFrame, rows: np.ndarray
 ) -> dict[str, object]:
+    """Each is worked out when it is first wanted: the hot spots need fewer than half."""
     dispatches = tables.table("dispatches", ["dispatch_id", "kernel", "grid_y", "grid_z"])
-    launch = positions(dispatches["dispatch_id"], known(records["dispatch_id"]))
     devices = tables.devices
-    gpu = positions(devices["device"], records["gpu"])
-    lanes = take(listed["wave_size"].astype("Int32"), rows).fillna(take(devices["wave_size"], gpu))
-    masks = np.where(
-        lanes.to_numpy("int32", na_value=64) == 32, records["exec_mask"] & 0xFFFFFFFF, records["exec_mask"]
-    )
-    on_gfx12 = np.append(devices["gfx"].astype(str).str.startswith("gfx12").to_numpy(bool), False)[gpu]
-    one_dimensional = (dispatches["grid_y"] * dispatches["grid_z"] == 1).to_numpy(bool, na_value=True)
-    garbage = on_gfx12 & np.append(one_dimensional, True)[launch]
-    issued = records["issued"]
+    launch = cache(lambda: positions(dispatches["dispatch_id"], known(records["dispatch_id"])))
+    gpu = cache(lambda: positions(devices["device"], records["gpu"]))
+    issued = cache(records["issued"].copy)
+
+    def kernels() -> Any:
+        launched = take(dispatches["kernel"], launch())
+        return overlaid(launched, take(listed["kernel"], rows)) if launched.isna().any() else launched
+
+    @cache
+    def masks() -> np.ndarray:
+        if 32 not in {*listed["wave_size"].dropna().unique(), *devices["wave_size"].dropna()}:
+            return records["exec_mask"].copy()
+        lanes = take(listed["wave_size"].astype("Int32"), rows).fillna(take(devices["wave_size"], gpu()))
+        narrow = lanes.to_numpy("int32", na_value=64) == 32
+        return np.where(narrow, records["exec_mask"] & 0xFFFFFFFF, records["exec_mask"])
+
+    def active_lanes() -> np.ndarray:
+        codes, distinct = pd.factorize(masks())
+        return np.unpackbits(distinct.view(np.uint8)).reshape(-1, 64).sum(1, np.int32)[codes]
+
+    def workgroup(name: str) -> Any:
+        on_gfx12 = np.append(devices["gfx"].astype(str).str.startswith("gfx12").to_numpy(bool), False)[gpu()]
+        one_dimensional = (dispatches["grid_y"] * dispatches["grid_z"] == 1).to_numpy(bool, na_value=True)
+        return known(records[name], on_gfx12 & np.append(one_dimensional, True)[launch()])
+
     return {
-        "dispatch_id": known(records["dispatch_id"], launch < 0),
-        "device": gpus(records["gpu"]),
-        "time_ns": known(records["time_ns"]),
-        "kernel": overlaid(take(dispatches["kernel"], launch), take(listed["kernel"], rows)),
-        "code_object": known(records["code_object"]),
-        "offset": records["offset"].copy(),
-        **{name: take(listed[name], rows) for name in ("instruction", "file", "line")},
+        "dispatch_id": lambda: known(records["dispatch_id"], launch() < 0),
+        "device": lambda: gpus(records["gpu"]),
+        "time_ns": lambda: known(records["time_ns"]),
+        "kernel": kernels,
+        "code_object": lambda: known(records["code_object"].copy()),
+        "offset": records["offset"].copy,
+        **{name: partial(take, listed[name], rows) for name in ("instruction", "file", "line")},
         "exec_mask": masks,
-        "active_lanes": _BITS_IN_16[masks.view(np.uint16)].reshape(-1, 4).sum(1, np.int32),
-        "workgroup_x": records["workgroup_x"].astype("int64"),
-        **{name: known(records[name], garbage) for name in ("workgroup_y", "workgroup_z")},
-        "issued": pd.arrays.BooleanArray(issued == 1, issued < 0),
-        "instruction_type": _named(records["instruction_type"], issued == 1, _INSTRUCTION_TYPES),
-        "stall_reason": _named(records["stall_reason"], issued == 0, _STALL_REASONS),
+        "active_lanes": active_lanes,
+        "workgroup_x": lambda: records["workgroup_x"].astype("int64"),
+        **{name: partial(workgroup, name) for name in ("workgroup_y", "workgroup_z")},
+        "issued": lambda: pd.arrays.BooleanArray(issued() == 1, issued() < 0),
+        "instruction_type": lambda: _named(records["instruction_type"], issued() == 1, _INSTRUCTION_TYPES),
+        "stall_reason": lambda: _named(records["stall_reason"], issued() == 0, _STALL_REASONS),
     }
 
 
 def _named(values: np.ndarray, meaningful: np.ndarray, names: tuple[str | None, ...]) -> pd.Categorical:
-    codes, distinct = pd.factorize(np.where(meaningful, values, 0))
-    return coded(codes, (names[value] if value < len(names) else f"UNKNOWN_{value}" for value in distinct))
+    codes = values * meaningful
+    seen = np.bincount(codes).astype(bool)
+    every = (*names, *(f"UNKNOWN_{value}" for value in range(len(names), len(seen))))
+    return coded(codes, (name if used else None for name, used in zip(every, seen, strict=False)))
 
 
 def _code_objects(spool: Spool, wanted: list[int]) -> Iterator[tuple[int, bytes]]:

@@ -133,6 +133,8 @@ def _of_counting(tables: Tables, spool: Spool, manifest: dict[str, Any]) -> Iter
     elif spool.header.uncounted:
         lost = units.plural(spool.header.uncounted, "dispatch", "dispatches")
         yield Notice("counters_missing", f"The counters of {lost} never came.", early)
+    elif _counted_no_waves(tables):
+        yield Notice("counters_zero", "The counters are wrong: they say that no kernel ran a wave.", early)
     elif tables.rows("dispatches") and not tables.rows("counters"):
         if pattern := manifest["counters"]["kernels"]:
             names = tables.table("dispatches", ["kernel"])["kernel"].cat.categories
@@ -141,6 +143,11 @@ def _of_counting(tables: Tables, spool: Spool, manifest: dict[str, Any]) -> Iter
                 yield Notice("counters_unmatched", message, "Take a name from `.kernels()`.")
                 return
         yield Notice("counters_missing", "Kernels ran, but the SDK counted none of them.", early)
+
+
+def _counted_no_waves(tables: Tables) -> bool:
+    waves = tables.column("counters", "value")[tables.column("counters", "counter") == "SQ_WAVES"]
+    return len(waves) > 0 and not waves.any()
 
 
 def _of_sampling(tables: Tables, spool: Spool) -> Iterator[Notice]:

@@ -41,7 +41,7 @@ enum rocnb_topic { ROCNB_OF_PROCESS, ROCNB_OF_GPU, ROCNB_OF_KERNEL, ROCNB_OF_COD
 typedef struct {
     uint8_t kind;
     uint8_t flags;
-    int16_t gpu; /* -1: the host */
+    int16_t gpu; /* -1: the host. Of a launch call: a hash of its function and shape */
     uint32_t thread;
     uint64_t name;
     uint64_t correlation; /* of a start/stop range: the token that joins its two halves */

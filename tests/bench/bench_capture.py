@@ -15,11 +15,12 @@ from tests.bench.children import ROCNB, ROCPROFV3, measured, returned
 from tests.bench.harness import Result, best_seconds, main
 
 RECORDS = {"small": 4_000, "large": 400_000, "huge": 4_000_000}
-FUNCTIONS = ("hipGetDevice", "hipDriverGetVersion")  # rocnb reads the Python line of the second only
+# The first is routed past the SDK, as the common queries are. The second, like a launch, passes through it.
+FUNCTIONS = ("hipGetDevice", "hipDriverGetVersion")
 
 
 def hip_calls(folder, function, count, state):
-    """Nanoseconds a call, seconds from the end of the block to every table, and megabytes gained meanwhile."""
+    """Nanoseconds a call, seconds from the end of the block to every table, and megabytes gained."""
     if state != "absent":
         rocnb.setup()
     loop, hip = ctypes.CDLL(f"{folder}/hip_calls.so").time_calls, os.fsencode(rocm.find(rocm.HIP))
