@@ -4,7 +4,7 @@
  * returns. So they are only read: no reference is counted and no object is made. */
 #include <patchlevel.h>
 
-#define KNOWN_FRAMES (PY_VERSION_HEX >= 0x030A0000 && PY_VERSION_HEX < 0x030F0000)
+#define KNOWN_FRAMES (PY_VERSION_HEX >= 0x030A0000 && PY_VERSION_HEX < 0x03100000)
 #if KNOWN_FRAMES && PY_VERSION_HEX >= 0x030B0000
 #define Py_BUILD_CORE_MODULE
 #endif
@@ -15,6 +15,7 @@
 
 #include <stdatomic.h>
 
+#pragma GCC diagnostic ignored "-Wunused-parameter" /* in Python's internal headers */
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #elif PY_VERSION_HEX >= 0x030B0000

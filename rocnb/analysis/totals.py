@@ -39,7 +39,7 @@ def totals(events: pd.DataFrame, by: str) -> pd.DataFrame:
 
 
 def _sorted_in_groups(codes: np.ndarray, values: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """The values by group and then by size, and how many each group has. One sort of packed keys does both."""
+    """The values by group and then by size, and how many each group has, from one sort of packed keys."""
     shift = 63 - groups.bit_length()
     keys = codes.astype(np.int64)
     keys += 1

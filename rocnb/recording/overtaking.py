@@ -17,7 +17,7 @@ _UNKNOWN = -1
 
 
 def give_back(spool: Spool, single_launches: np.ndarray) -> None:
-    """Corrects the spool's dispatches in place. `single_launches` marks the calls that make one kernel each."""
+    """Corrects the spool's dispatches in place. `single_launches` marks calls of one kernel each."""
     calls, kernels, details = spool.records["CALL"], spool.records["DISPATCH"], spool.details["DISPATCH"]
     owner = positions(calls["correlation"].astype("int64"), kernels["correlation"].astype("int64"))
     owned = np.bincount(owner[owner >= 0], minlength=len(calls))

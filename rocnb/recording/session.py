@@ -133,7 +133,9 @@ class Session:
             self._draining.callback(native.unwatch_lines)
         else:
             message = f"Lines are missing: rocnb cannot read the frames of Python {sys.version.split()[0]}."
-            self._notices.append(Notice("no_lines", message, "Use CPython 3.10 to 3.14, or update rocnb."))
+            self._notices.append(
+                Notice("no_lines", message, "Use CPython 3.10 to 3.15 with the GIL, or update rocnb.")
+            )
 
     def _read(self, stopped_ns: int) -> Tables:
         census = children.census()
