@@ -123,6 +123,7 @@ def recover(folder: File | None = None) -> Profile:
 
     Its spools are then removed, so save the profile if you want to keep it.
     """
+    rocm.require_native()
     from rocnb.recording import folders
     from rocnb.recording.reading import read_folder
 
@@ -155,5 +156,5 @@ def counters() -> pd.DataFrame:
 
 def _unrecorded(options: Options) -> Tables:
     return Tables(
-        {}, Meta(options.name, "capture", gpu_traced=False), filter(None, [attachment.machine_obstacle()])
+        {}, Meta(options.name, "capture", gpu_traced=False), filter(None, [rocm.machine_obstacle()])
     )

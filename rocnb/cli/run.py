@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rocnb.errors import Error
-from rocnb.recording import commands, options
+from rocnb.recording import options, rocm
 from rocnb.recording.jobs import job_position
 
 if TYPE_CHECKING:
     from rocnb.tables import Tables
 
-_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_PASSED_ON = ("SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    rocm.require_native()
+    from rocnb.recording import commands
+
     command = arguments.command[arguments.command[:1] == ["--"] :]
     chosen, folder = options.Options.from_arguments(arguments), arguments.output
     rank = job_position(os.environ)[0]
@@ -111,8 +114,8 @@ def _launch(command: Sequence[str], environment: Mapping[str, str]) -> "subproce
             process.send_signal(number)
 
     # They stay in place while the profile is written, so that a job's time limit does not cut that short.
-    for number in _PASSED_ON:
-        signal.signal(number, pass_on)
+    for name in _PASSED_ON:
+        signal.signal(signal.Signals[name], pass_on)
     process.wait()
     return process
 

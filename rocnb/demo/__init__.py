@@ -1,12 +1,18 @@
-"""rocnb's own small HIP kernels, to have something to profile."""
+"""rocnb's own small HIP kernels, to have something to profile, and recordings for machines with no GPU."""
 
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rocnb.demo import hip
+from rocnb.errors import Error
 from rocnb.recording import rocm
 
+if TYPE_CHECKING:
+    from rocnb.profile import Profile
+
 SOURCE = Path(__file__).with_name("kernels.hip")
+RECORDINGS = Path(__file__).with_name("recordings")
 NAMES = ("matmul", "matmul_tiled<16>", "relu", "saxpy", "nothing")
 
 
@@ -18,3 +24,27 @@ def has_gpu() -> bool:
 def kernels() -> dict[str, hip.Kernel]:
     """Each of `NAMES`, compiled with debug information."""
     return hip.compile(SOURCE, NAMES)
+
+
+def recording(name: str) -> "Profile":
+    """What a cell of `notebooks/` recorded on AMD's emulator, by the name of the variable that kept it."""
+    from rocnb.api.loading import load
+
+    if name not in recording_names():
+        raise Error(f"There is no recording called {name!r}. There are: {', '.join(recording_names())}.")
+    return load(RECORDINGS / f"{name}.rocnb")
+
+
+def recording_names() -> list[str]:
+    return sorted(file.stem for file in RECORDINGS.glob("*.rocnb"))
+
+
+def live_or_recorded() -> bool:
+    """Whether there is a GPU. If not, the notebooks' `%%rocprof` cells will show their recordings."""
+    if has_gpu():
+        return True
+    from rocnb.demo.playback import install
+
+    install()
+    print("No AMD GPU here, so cells that need one show what they recorded on AMD's emulator.")
+    return False

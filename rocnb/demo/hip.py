@@ -15,11 +15,15 @@ from rocnb.recording.runtimes import check
 
 _TO_DEVICE, _TO_HOST = 1, 2
 _THREAD_LOCAL_CAPTURE = 1
+_MAPPED = 2
 
 ffi = FFI()
 ffi.cdef("""
     int hipMalloc(void **, size_t);
     int hipFree(void *);
+    int hipHostRegister(void *, size_t, unsigned);
+    int hipHostUnregister(void *);
+    int hipHostGetDevicePointer(void **, void *, unsigned);
     int hipMemcpy(void *, const void *, size_t, int);
     int hipMemcpyAsync(void *, const void *, size_t, int, void *);
     int hipSetDevice(int);
@@ -115,6 +119,18 @@ class Buffer:
 
     def free(self) -> None:
         _call("hipFree", self.address)
+
+
+class HostBuffer(Buffer):
+    """Host memory, such as a file that several processes map, which kernels read and write in place."""
+
+    def __init__(self, memory: Any) -> None:
+        self._data = ffi.from_buffer(memory, require_writable=True)
+        _call("hipHostRegister", self._data, len(self._data), _MAPPED)
+        self.address = _made("hipHostGetDevicePointer", self._data, 0)
+
+    def free(self) -> None:
+        _call("hipHostUnregister", self._data)
 
 
 class Kernel:

@@ -23,7 +23,7 @@ from rocnb.errors import Error
 from rocnb.magics.launching import NotebookLauncher, command_words
 from rocnb.magics.parsing import Parser
 from rocnb.magics.running import CellCode
-from rocnb.recording import attachment
+from rocnb.recording import attachment, rocm
 from rocnb.recording.options import Options
 
 if TYPE_CHECKING:
@@ -86,6 +86,8 @@ class RocnbMagics(Magics):
 
     @line_magic
     def rocprof_run(self, line: str) -> None:
+        with _refusing():
+            rocm.require_native()
         from rocnb.merging import merge
         from rocnb.profile import Profile
         from rocnb.recording import commands

@@ -1,7 +1,6 @@
 """Getting this process's tool library accepted by the SDK, and saying why when it is not."""
 
 import os
-import sys
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -57,7 +56,7 @@ def setup(
         raise Error("pc_sampling_interval needs pc_sampling=True.")
     settings.spool_limit = int(spool_limit or settings.spool_limit)
     settings.wait_seconds = settings.wait_seconds if wait_seconds is None else wait_seconds
-    if machine_obstacle():
+    if rocm.machine_obstacle():
         return
     if pc_sampling:
         settings.sampling_interval = int(pc_sampling_interval or 0) or settings.sampling_interval
@@ -103,21 +102,9 @@ def _admit_torch() -> None:
         import_module("torch")
 
 
-def machine_obstacle() -> Notice | None:
-    if not rocm.TOOL_LIBRARY.exists():
-        if sys.platform != "linux":
-            return Notice("no_native", "No GPU data: ROCm's profiler runs only on Linux.", "Record there.")
-        return Notice(
-            "no_native",
-            "Nothing was recorded: rocnb was installed without its native part.",
-            "Install a C compiler and Python's headers, then install rocnb again.",
-        )
-    return rocm.driver_obstacle()
-
-
 def obstacle() -> Notice | None:
     """Why this process's GPU work cannot be seen, other than a failure that the tool library reports."""
-    if found := machine_obstacle():
+    if found := rocm.machine_obstacle():
         return found
     status = tool.status()
     if status.hsa_seen or tool.text(status.failure):

@@ -52,8 +52,6 @@ def record(command: Sequence[str], options: Options, settings: Settings, launch:
         raise Error("Name the command to profile, after `--`.")
     if not shutil.which(command[0]):
         raise Error(f"There is no program {command[0]!r}, or it may not be run.")
-    if not rocm.TOOL_LIBRARY.exists():
-        raise Error("This installation of rocnb cannot record. Run `rocnb doctor`.")
     options = replace(options, name=options.name or Path(command[0]).name)
     obstacle = rocm.driver_obstacle()
     plan = _plan_in_another_process(options) if options.counter_names and not obstacle else None
@@ -83,7 +81,7 @@ def _run_once(
 ) -> Outcome:
     manifest = manifests.manifest("run", options, None, plan, obstacle)
     folder = folders.SpoolFolder(manifest | {"pid": None}, settings.spool_parent)
-    importing = threading.Thread(target=import_module, args=["rocnb.recording.reading"])
+    importing = threading.Thread(target=_import_what_follows)
     try:
         variables = children.environment(
             folder.path, options, settings.spool_limit, plan, settings.sampling_interval
@@ -101,6 +99,11 @@ def _run_once(
     parts = read_folder(folder.path, killed=code < 0 or code > 128) or [_nothing_recorded(manifest, obstacle)]
     parts = [part.replace(None, notices) for part in parts]
     return Outcome(128 - code if code < 0 else code, parts, [folder])
+
+
+def _import_what_follows() -> None:
+    for name in ("recording.reading", "merging", "profile", "formats.rocnb_file"):
+        import_module(f"rocnb.{name}")
 
 
 def _of_ending(program: str, code: int) -> list[Notice]:

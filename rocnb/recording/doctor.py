@@ -38,7 +38,7 @@ class Check(NamedTuple):
 
 def examine(in_notebook: bool = False, seconds: float = SELF_TEST_SECONDS) -> list[Check]:
     checks = [Check("rocnb", "good", f"{VERSION} on Python {platform.python_version()}")]
-    if obstacle := attachment.machine_obstacle():
+    if obstacle := rocm.machine_obstacle():
         analysis = Check("Analysis", "good", "loading, analysis and reports need no GPU")
         return [*checks, Check("Capture", "bad", obstacle.message, obstacle.remedy), analysis]
     checks += [Check("Driver", "good", f"{rocm.DRIVER} can be used"), *_render_nodes(), *_libraries()]

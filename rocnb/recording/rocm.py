@@ -9,7 +9,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from pathlib import Path
 
-from rocnb.errors import Notice
+from rocnb.errors import Error, Notice
 
 SDK = "rocprofiler-sdk"
 HIP = "amdhip64"
@@ -43,6 +43,24 @@ def driver_obstacle() -> Notice | None:
             "Run `sudo usermod -aG render,video $USER` and log in again.",
         )
     return None
+
+
+def machine_obstacle() -> Notice | None:
+    """Why nothing in this process could see GPU work, whatever was loaded when."""
+    if not TOOL_LIBRARY.exists():
+        if sys.platform != "linux":
+            return Notice("no_native", "No GPU data: ROCm's profiler runs only on Linux.", "Record there.")
+        return Notice(
+            "no_native",
+            "Nothing was recorded: rocnb was installed without its native part.",
+            "Install a C compiler and Python's headers, then install rocnb again.",
+        )
+    return driver_obstacle()
+
+
+def require_native() -> None:
+    if not TOOL_LIBRARY.exists():
+        raise Error(str(machine_obstacle()))
 
 
 def mapped_files() -> list[Path]:
