@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace, work: "Callable[[Profile], dict[str, Any]
         result, notices = work(profile), profile.notices
     if isinstance(result, dict):
         result = json.dumps({**result, "notices": [notice._asdict() for notice in notices]}, indent=2)
-    print(result)
+    print(result.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     return EXIT_NOTICES if notices and arguments.strict else 0
 
 

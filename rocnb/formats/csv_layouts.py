@@ -100,7 +100,7 @@ _TELLING = [
     "TotalDurationNs",
     "Function",
 ]
-_OF_A_LAUNCH = ["Dispatch_Id", "Index", "Start_Timestamp", "BeginNs", "Correlation_Id"]
+_OF_A_LAUNCH = ["Dispatch_Id", "GPU_ID", "Start_Timestamp", "BeginNs", "Correlation_Id"]
 
 
 @dataclass

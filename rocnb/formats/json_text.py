@@ -22,10 +22,6 @@ class Record(msgspec.Struct, gc=False):
     """Base of the parsed records, of which there are too many for the garbage collector to follow."""
 
 
-class Constant(msgspec.Struct, gc=False, frozen=True):
-    """A record that can be the default of another's field."""
-
-
 class Layout(NamedTuple):
     """How a format's long lists of records look, so that one can be cut between two records."""
 

@@ -45,6 +45,19 @@ class Part:
         return self.tables.processes["pid"].dropna().to_numpy("int64").repeat(self.tables.rows("dispatches"))
 
     @cached_property
+    def idle(self) -> bool:
+        """It never used a GPU, as a job's launcher does not, although the profiler wrote a file for it."""
+        if self.tables.meta.gpu_traced or any(
+            self.tables.rows(table) for table in ("copies", "samples", "ranges")
+        ):
+            return False
+        return not any("Launch" in name for name in self.tables.column("calls", "name").cat.categories)
+
+    @cached_property
+    def counters(self) -> set[str]:
+        return set(self.tables.column("counters", "counter").dropna().unique())
+
+    @cached_property
     def identity(self) -> dict[str, set[object]]:
         return {column: set(self.tables.processes[column].dropna()) for column in ("rank", "host", "pid")}
 
@@ -90,13 +103,9 @@ def _repeats(part: Part, other: Part) -> bool:
     numbers = [re.findall(r"\d+", each.name) for each in (part, other)]
     if _format(part) == _format(other) and len(numbers[0]) == len(numbers[1]) and numbers[0] != numbers[1]:
         return False
-    if part.tables.rows("counters") and not _counters(part) <= _counters(other):
+    if not part.counters <= other.counters:
         return False
     return _fullness(part) <= _fullness(other) and bool(np.isin(part.signature, other.signature).all())
-
-
-def _counters(part: Part) -> set[str]:
-    return set(part.tables.table("counters", ["counter"])["counter"].dropna().unique())
 
 
 def _fullness(part: Part) -> tuple[int, ...]:

@@ -6,13 +6,14 @@ from functools import cache
 from itertools import chain, compress
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from rocnb.columns import field, numbered
 from rocnb.formats.growing import Numbers, Texts
-from rocnb.formats.json_text import Constant, Record
+from rocnb.formats.json_text import Record
 
 MODULE = "nn.Module: "
 _ON_HOST = ("tid",)
@@ -37,7 +38,7 @@ _CATEGORIES = {
 _UNKNOWN_SIZE = (0, 0, 0)
 
 
-class _Arguments(Constant):
+class _Arguments(msgspec.Struct, gc=False, frozen=True):
     """Operators put values of any type under these names, so they are checked only where they are used."""
 
     correlation: Any = None

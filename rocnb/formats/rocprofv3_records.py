@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from msgspec import field
+from msgspec import Struct, field
 
-from rocnb.formats.json_text import Constant, Record
+from rocnb.formats.json_text import Record
 
 
-class Handle(Constant):
+class Handle(Struct, gc=False, frozen=True):
     handle: int = 0
 
 
-class Stream(Constant):
+class Stream(Struct, gc=False, frozen=True):
     handle: int | None = None
 
 
-class Correlation(Constant):
+class Correlation(Struct, gc=False, frozen=True):
     internal: int | None = None
 
 
-class Axes(Constant):
+class Axes(Struct, gc=False, frozen=True):
     x: int | None = None
     y: int | None = None
     z: int | None = None
@@ -80,12 +80,12 @@ class Counter(Record):
     name: str
 
 
-class Place(Constant):
+class Place(Struct, gc=False, frozen=True):
     code_object_id: int | None = None
     code_object_offset: int | None = None
 
 
-class Snapshot(Constant):
+class Snapshot(Struct, gc=False, frozen=True):
     stall_reason: str | None = None
 
 

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from rocnb.columns import positions, stacked, take
 from rocnb.errors import Notice
 from rocnb.formats.parts import Part, without_repeats
+from rocnb.schema import SCHEMA
 from rocnb.tables import Tables
 
 _RANK = re.compile(r"(?<![a-z])(?:rank|tp)[-_]?(\d{1,6})(?!\d)", re.IGNORECASE)
@@ -23,8 +25,25 @@ def reconcile(parts: list[Part]) -> tuple[list[Part], list[Notice]]:
     if len(parts) == 1:
         return _with_ranks(parts), []
     parts, repeats = without_repeats(parts)
-    parts = _with_ranks(_with_passes_joined(parts))
-    return parts, [*repeats, *_separate_runs(parts), *_absent_ranks(parts)]
+    idle = [part for part in parts if part.idle and not part.saved]
+    working = [part for part in parts if part.saved or not part.idle]
+    if not working:
+        return parts, repeats
+    working = _with_ranks(_with_passes_joined(working))
+    return [*working, *map(_as_bystander, idle)], [
+        *repeats,
+        *_separate_runs(working),
+        *_absent_ranks(working),
+    ]
+
+
+def _as_bystander(part: Part) -> Part:
+    """Beside processes that ran kernels, it is no fault that this one has none."""
+    tables = part.tables
+    notices = [notice for notice in tables.notices if notice.code != "no_kernel_trace"]
+    return replace(
+        part, tables=Tables({name: partial(tables.table, name) for name in SCHEMA}, tables.meta, notices)
+    )
 
 
 def _with_passes_joined(parts: list[Part]) -> list[Part]:
@@ -46,12 +65,11 @@ def _launches(tables: Tables) -> pd.DataFrame:
 
 def _is_another_pass(first: Part, part: Part) -> bool:
     both = (first.tables, part.tables)
-    if first.saved or part.saved or not all(t.meta.serialized and len(t.processes) == 1 for t in both):
+    if first.saved or part.saved or not all(tables.meta.serialized for tables in both):
         return False
-    ours, theirs = (
-        set(tables.table("counters", ["counter"])["counter"].dropna().unique()) for tables in both
-    )
-    if theirs <= ours or "rocprof-compute" in first.tables.meta.origin + part.tables.meta.origin:
+    if part.counters <= first.counters or any(tables.rows("processes") != 1 for tables in both):
+        return False
+    if any("rocprof-compute" in tables.meta.origin for tables in both):
         return False
     one, other = (
         _launches(tables).drop(columns=["process", "dispatch_id"]).astype(object) for tables in both
@@ -114,8 +132,10 @@ def _separate_runs(parts: list[Part]) -> Iterator[Notice]:
     if one_job or all(part.tables.meta.origin == "run" for part in parts):
         return
     by_host: defaultdict[object, list[Part]] = defaultdict(list)
-    for part in parts:
-        by_host[tuple(part.tables.processes["host"].dropna().unique())].append(part)
+    hosts = [frozenset(part.identity["host"]) for part in parts]
+    several = len(set(filter(None, hosts))) > 1  # each has a clock of its own
+    for part, host in zip(parts, hosts, strict=True):
+        by_host[host if several else None].append(part)
     for together in by_host.values():
         if len(firsts := _stretches(together)) > 1:
             yield Notice(

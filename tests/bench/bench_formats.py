@@ -19,7 +19,7 @@ from tests.synthetic import synthetic
 EVENTS = {"small": 10**4, "large": 10**6, "huge": 10**7}
 TEMPLATE = Path(__file__).parents[1] / "formats/data/emulator/traced/run_results.db.xz"
 TRACE_EVENTS_PER_KERNEL = 4.55
-VIEW_BYTES_PER_ROW, HTA_BYTES_PER_EVENT = 2600, 3000
+VIEW_BYTES_PER_ROW, HTA_BYTES_PER_EVENT = 2600, 1300
 
 OURS = (
     "import rocnb.api.loading, rocnb.analysis.totals, rocnb.formats.databases, rocnb.formats.pytorch",

@@ -45,7 +45,7 @@ def test_summary_as_text_and_as_json(command, files, tables):
 
 def test_exit_status(command, tmp_path):
     untimed = tmp_path / "untimed.csv"
-    untimed.write_text("Index,KernelName\n0,k\n")
+    untimed.write_text("Index,KernelName,gpu-id\n0,k,1\n")
     status, out, _ = command("summary", untimed, "--json")
     assert status == 0 and json.loads(out)["total_kernel_ns"] is None
     assert command("summary", untimed, "--strict")[0] == 1

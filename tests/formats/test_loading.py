@@ -65,6 +65,7 @@ def test_one_run_in_several_formats_counts_once(files, tmp_path):
     shutil.copytree(files["csv set"], tmp_path, dirs_exist_ok=True)
     shutil.copy(files["rocpd"], tmp_path)
     rocnb.load(tmp_path).save(tmp_path / "saved.rocnb")
+    (tmp_path / "notes.csv").write_text("index,kernel_name,verdict\n0,add,slow\n")
     (tmp_path / "train.log").write_text("loss 0.3\n")
     (tmp_path / "weights.pt").write_bytes(zipped({"data.pkl": b"x"}))
     profile = rocnb.load(tmp_path)
@@ -77,6 +78,18 @@ def test_a_cut_copy_or_a_selection_beside_the_whole_run_adds_nothing(files, tmp_
     assert (len(rocnb.load(tmp_path).dispatches), rocnb.load(tmp_path).notices) == (300, [])
     shutil.copy(files["rocpd"], tmp_path / "results.db.bak")
     assert (len(rocnb.load(tmp_path).dispatches), codes(rocnb.load(tmp_path))) == (300, ["file_repeated"])
+
+
+def test_a_launcher_that_used_no_gpu_casts_no_doubt_on_its_job(files, tmp_path):
+    shutil.copy(files["rocpd"], tmp_path)
+    header = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+    for call, doubts in (
+        ("hipGetDeviceCount", []),
+        ("hipLaunchKernel", ["no_kernel_trace", "separate_runs"]),
+    ):
+        (tmp_path / "9_hip_api_trace.csv").write_text(f"{header}HIP_RUNTIME_API,{call},9,9,1,10,20\n")
+        profile = rocnb.load(tmp_path)
+        assert (len(profile.processes), codes(profile)) == (2, doubts)
 
 
 def test_ranks_come_from_file_names(tmp_path):

@@ -92,7 +92,7 @@ def test_the_analysis_database_is_refused_with_what_to_load(recordings):
 
 def test_ranks_load_as_one_profile(recordings):
     folder = recordings / "rpd/gfx942-mixtral-8-ranks"
-    for asked in (folder, str(folder / "*.rpd"), sorted(folder.iterdir())):
+    for asked in (folder, [str(folder / "*[0-6].rpd"), folder / "trace_7.rpd"]):
         profile = rocnb.load(asked)
         totals = (
             profile.dispatches.merge(profile.processes, on="process")
