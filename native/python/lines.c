@@ -56,7 +56,9 @@ typedef struct {
 static text cell_file, cell_function, library_prefixes[32];
 static size_t prefix_count;
 
-static size_t byte_length(PyObject *string) { return (size_t)PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string); }
+static size_t byte_length(PyObject *string) {
+    return (size_t)PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string);
+}
 
 static void copy_text(text *copy, PyObject *string) {
     copy->length = byte_length(string) <= sizeof copy->bytes ? byte_length(string) : 0;
@@ -106,8 +108,10 @@ static int32_t line_of(frame *running) {
     int instruction = INSTRUCTION(running);
     const char *table = PyBytes_AS_STRING(code->co_linetable);
     size_t size = (size_t)PyBytes_GET_SIZE(code->co_linetable);
-    remembered_line *last = &remembered[((uintptr_t)code / 16 * 31 + (unsigned)instruction) % Py_ARRAY_LENGTH(remembered)];
-    if (atomic_flag_test_and_set_explicit(&last->busy, memory_order_acquire)) return Py_MAX(PyCode_Addr2Line(code, instruction * 2), 0);
+    remembered_line *last =
+        &remembered[((uintptr_t)code / 16 * 31 + (unsigned)instruction) % Py_ARRAY_LENGTH(remembered)];
+    if (atomic_flag_test_and_set_explicit(&last->busy, memory_order_acquire))
+        return Py_MAX(PyCode_Addr2Line(code, instruction * 2), 0);
     if (!last->table || last->instruction != instruction || last->first_line != code->co_firstlineno ||
         last->table_size != size || memcmp(last->table, table, size)) {
         free(last->table);
@@ -153,7 +157,8 @@ PyObject *watch_lines(PyObject *module, PyObject *arguments) {
     copy_text(&cell_file, file);
     copy_text(&cell_function, function);
     prefix_count = 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(prefixes) && prefix_count < Py_ARRAY_LENGTH(library_prefixes); i++)
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(prefixes) && prefix_count < Py_ARRAY_LENGTH(library_prefixes);
+         i++)
         if (PyUnicode_Check(PyTuple_GET_ITEM(prefixes, i)))
             copy_text(&library_prefixes[prefix_count++], PyTuple_GET_ITEM(prefixes, i));
     tool->set_hooks(&hooks);

@@ -17,7 +17,8 @@ typedef struct {
 
 static bool make_name(PyObject *string, name *made) {
     if (!PyUnicode_Check(string))
-        return PyErr_Format(PyExc_TypeError, "a name must be a string, not %s", Py_TYPE(string)->tp_name), false;
+        return PyErr_Format(PyExc_TypeError, "a name must be a string, not %s", Py_TYPE(string)->tp_name),
+               false;
     Py_ssize_t length;
     const char *bytes = PyUnicode_AsUTF8AndSize(string, &length);
     if (bytes) {
@@ -50,10 +51,12 @@ typedef struct {
 
 static PyObject *range_new(PyObject *type, PyObject *const *arguments, size_t flags, PyObject *keywords) {
     Py_ssize_t count = PyVectorcall_NARGS(flags) + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
-    if (count > 1 || (keywords && count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "name")))
+    if (count > 1 ||
+        (keywords && count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "name")))
         return PyErr_Format(PyExc_TypeError, "range takes one argument: a name, or the function to decorate");
     PyObject *string = count ? arguments[0] : Py_None;
-    if (string != Py_None && !PyUnicode_Check(string)) return PyObject_CallFunctionObjArgs(decorate, string, Py_None, NULL);
+    if (string != Py_None && !PyUnicode_Check(string))
+        return PyObject_CallFunctionObjArgs(decorate, string, Py_None, NULL);
     Range *self = PyObject_New(Range, (PyTypeObject *)type);
     if (!self) return NULL;
     self->string = Py_NewRef(string);
@@ -77,7 +80,8 @@ static PyObject *range_decorate(Range *self, PyObject *arguments, PyObject *keyw
 
 static PyObject *range_enter(Range *self, PyObject *unused) {
     (void)unused;
-    if (!self->name.holder) return PyErr_Format(PyExc_TypeError, "a range in a `with` statement needs a name");
+    if (!self->name.holder)
+        return PyErr_Format(PyExc_TypeError, "a range in a `with` statement needs a name");
     if (!choose_library()) return NULL;
     tool->push(&self->name.text, self);
     return Py_NewRef(self);
@@ -94,12 +98,13 @@ static PyObject *range_reduce(Range *self, PyObject *unused) {
     return Py_BuildValue("O(O)", Py_TYPE(self), self->string);
 }
 
-#define METHOD(python_name, function, flags, doc) {python_name, (PyCFunction)(void (*)(void))function, flags, doc}
+#define METHOD(python_name, function, flags, doc) \
+    {python_name, (PyCFunction)(void (*)(void))function, flags, doc}
 
 static PyTypeObject range_type = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "rocnb.roctx.range",
-    .tp_doc = "range(name=None)\n--\n\nA named span of time: `@range`, `@range(\"name\")` or `with range(\"name\"):`.",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rocnb.roctx.range",
+    .tp_doc = "range(name=None)\n--\n\nA named span of time: `@range`, `@range(\"name\")` or `with "
+              "range(\"name\"):`.",
     .tp_basicsize = sizeof(Range),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_vectorcall = range_new,
@@ -107,7 +112,8 @@ static PyTypeObject range_type = {
     .tp_call = (ternaryfunc)range_decorate,
     .tp_methods = (PyMethodDef[]){METHOD("__enter__", range_enter, METH_NOARGS, NULL),
                                   METHOD("__exit__", range_exit, METH_FASTCALL, NULL),
-                                  METHOD("__reduce__", range_reduce, METH_NOARGS, NULL), {0}},
+                                  METHOD("__reduce__", range_reduce, METH_NOARGS, NULL),
+                                  {0}},
 };
 
 /* Timed: a function that runs inside a range. */
@@ -171,10 +177,10 @@ static PyObject *timed_reduce(Timed *self, PyObject *unused) {
 }
 
 static PyTypeObject timed_type = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "rocnb._ranges.Timed",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rocnb._ranges.Timed",
     .tp_basicsize = sizeof(Timed),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_flags =
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
     .tp_new = timed_new,
     .tp_dealloc = (destructor)timed_free,
     .tp_traverse = (traverseproc)timed_traverse,
@@ -184,7 +190,8 @@ static PyTypeObject timed_type = {
     .tp_weaklistoffset = offsetof(Timed, weak_references),
     .tp_descr_get = timed_bind,
     .tp_repr = (reprfunc)timed_repr,
-    .tp_getset = (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL}, {0}},
+    .tp_getset =
+        (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL}, {0}},
     .tp_methods = (PyMethodDef[]){METHOD("__reduce__", timed_reduce, METH_NOARGS, NULL), {0}},
 };
 
@@ -200,8 +207,9 @@ static PyObject *call_with_name(void (*function)(const label *), PyObject *strin
 
 static void push_manually(const label *text) { tool->push(text, &MANUAL_OWNER); }
 
-#define FUNCTION(function, parameter) \
-    static PyObject *function(__attribute__((unused)) PyObject *module, __attribute__((unused)) PyObject *parameter)
+#define FUNCTION(function, parameter)                                   \
+    static PyObject *function(__attribute__((unused)) PyObject *module, \
+                              __attribute__((unused)) PyObject *parameter)
 
 FUNCTION(push, string) { return call_with_name(push_manually, string); }
 
@@ -254,7 +262,8 @@ FUNCTION(bind, arguments) {
     PyObject *new_decorate, *new_find_library;
     if (!PyArg_ParseTuple(arguments, "yOO", &path, &new_decorate, &new_find_library)) return NULL;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library || !(tool = dlsym(library, "rocnb_range_functions"))) return PyErr_Format(PyExc_ImportError, "%s", dlerror());
+    if (!library || !(tool = dlsym(library, "rocnb_range_functions")))
+        return PyErr_Format(PyExc_ImportError, "%s", dlerror());
     Py_XSETREF(decorate, Py_NewRef(new_decorate));
     Py_XSETREF(find_library, Py_NewRef(new_find_library));
     Py_RETURN_NONE;
@@ -264,25 +273,30 @@ static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "rocnb._ranges",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){
-        METHOD("push", push, METH_O, "push(name, /)\n--\n\nBegin a range on this thread, until `pop`."),
-        METHOD("pop", pop, METH_NOARGS, "pop()\n--\n\nEnd the range that this thread pushed last, if any."),
-        METHOD("mark", mark, METH_O, "mark(name, /)\n--\n\nMark this moment on the timeline."),
-        METHOD("name_thread", name_thread, METH_O, "name_thread(name, /)\n--\n\nName this thread's lane."),
-        METHOD("start", start, METH_O, NULL),
-        METHOD("stop", stop, METH_O, "stop(token, /)\n--\n\nEnd, from any thread, a range that `start` began."),
-        METHOD("enter", enter, METH_O, NULL),
-        METHOD("leave", leave, METH_O, NULL),
-        METHOD("set_paused", set_paused, METH_O, NULL),
-        METHOD("bind", bind, METH_VARARGS, NULL),
-        METHOD("watch_lines", watch_lines, METH_VARARGS, NULL),
-        METHOD("unwatch_lines", unwatch_lines, METH_NOARGS, NULL),
-        {0},
-    },
+    .m_methods =
+        (PyMethodDef[]){
+            METHOD("push", push, METH_O, "push(name, /)\n--\n\nBegin a range on this thread, until `pop`."),
+            METHOD("pop", pop, METH_NOARGS,
+                   "pop()\n--\n\nEnd the range that this thread pushed last, if any."),
+            METHOD("mark", mark, METH_O, "mark(name, /)\n--\n\nMark this moment on the timeline."),
+            METHOD("name_thread", name_thread, METH_O,
+                   "name_thread(name, /)\n--\n\nName this thread's lane."),
+            METHOD("start", start, METH_O, NULL),
+            METHOD("stop", stop, METH_O,
+                   "stop(token, /)\n--\n\nEnd, from any thread, a range that `start` began."),
+            METHOD("enter", enter, METH_O, NULL),
+            METHOD("leave", leave, METH_O, NULL),
+            METHOD("set_paused", set_paused, METH_O, NULL),
+            METHOD("bind", bind, METH_VARARGS, NULL),
+            METHOD("watch_lines", watch_lines, METH_VARARGS, NULL),
+            METHOD("unwatch_lines", unwatch_lines, METH_NOARGS, NULL),
+            {0},
+        },
 };
 
 PyMODINIT_FUNC PyInit__ranges(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &range_type) || PyModule_AddType(module, &timed_type))) Py_CLEAR(module);
+    if (module && (PyModule_AddType(module, &range_type) || PyModule_AddType(module, &timed_type)))
+        Py_CLEAR(module);
     return module;
 }

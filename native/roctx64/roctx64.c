@@ -6,12 +6,15 @@
 
 #include "../tool/ranges.h"
 
-#define NAMED(text) (label[]){label_of(text ? text : "", text ? strlen(text) : 0)}
+#define NAMED(text) \
+    (label[]) { label_of(text ? text : "", text ? strlen(text) : 0) }
 
 static const range_functions *tool;
 static _Thread_local int depth;
 
-__attribute__((constructor)) static void find_tool(void) { tool = dlsym(RTLD_DEFAULT, "rocnb_range_functions"); }
+__attribute__((constructor)) static void find_tool(void) {
+    tool = dlsym(RTLD_DEFAULT, "rocnb_range_functions");
+}
 
 #pragma GCC visibility push(default)
 

@@ -34,7 +34,8 @@ static sdk_id tracing_context, last_context;
 void status_fail(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    CHANGE_STATUS(status.failure[0] ? 0 : vsnprintf(status.failure, sizeof status.failure, format, arguments));
+    CHANGE_STATUS(status.failure[0] ? 0
+                                    : vsnprintf(status.failure, sizeof status.failure, format, arguments));
     va_end(arguments);
 }
 
@@ -59,7 +60,8 @@ void attach_after_fork(void) {
     status = (rocnb_status){0}; /* the parent's GPU cannot be used from here, so there is nothing to miss */
 }
 
-static void on_table(int table, uint64_t version, uint64_t instance, void **tables, uint64_t count, void *data) {
+static void on_table(int table, uint64_t version, uint64_t instance, void **tables, uint64_t count,
+                     void *data) {
     (void)version, (void)instance, (void)tables, (void)count, (void)data;
     /* Tables come once every tool is set up. Contexts are numbered in order across tools, so a later
      * tool's first one follows our last. From 1.4 a tool can join at any time. */
@@ -102,25 +104,31 @@ static void finalize(void *data) {
     usable = false;
 }
 
-EXPORT configure_result *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority, void *client) {
+EXPORT configure_result *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
+                                               void *client) {
     static configure_result result = {sizeof result, initialize, finalize, NULL};
     (void)text, (void)client;
     Dl_info caller;
-    void *calling = dladdr(__builtin_return_address(0), &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!calling) return status_fail("the rocprofiler-sdk that called the tool could not be identified"), NULL;
+    void *calling = dladdr(__builtin_return_address(0), &caller)
+                        ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
+                        : NULL;
+    if (!calling)
+        return status_fail("the rocprofiler-sdk that called the tool could not be identified"), NULL;
     if (sdk.version) {
         status_fail("two copies of rocprofiler-sdk are loaded: %s and %s", status.sdk_path, caller.dli_fname);
         return NULL;
     }
     library = calling;
     first_tool = priority == 0;
-    CHANGE_STATUS((status.sdk_version = version, snprintf(status.sdk_path, sizeof status.sdk_path, "%s", caller.dli_fname)));
+    CHANGE_STATUS((status.sdk_version = version,
+                   snprintf(status.sdk_path, sizeof status.sdk_path, "%s", caller.dli_fname)));
     const char *lacking;
     if (version < OLDEST_SDK || version >= FIRST_UNKNOWN_SDK)
         status_fail("rocprofiler-sdk %u.%u is not supported; rocnb needs 0.6 (ROCm 6.4) or any 1.x",
                     version / 10000, version / 100 % 100);
     else if ((lacking = sdk_bind(calling, version))) status_fail("%s lacks %s", caller.dli_fname, lacking);
-    else if (SDK_CALL(at_intercept_table_registration, on_table, SDK_HSA_TABLE | SDK_HIP_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE, NULL))
+    else if (SDK_CALL(at_intercept_table_registration, on_table,
+                      SDK_HSA_TABLE | SDK_HIP_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE, NULL))
         return &result;
     others_may_listen = true;
     capture_sdk_ready();
@@ -139,12 +147,14 @@ static void *load_sdk(uint64_t hip_version) {
     environment_borrow("ROCPROFILER_SET_ROCPROFILER_REGISTER_LIBRARY", "0");
     bool is_fallback;
     void *loaded = library_open_sdk(fallback_path, &is_fallback);
-    int (*get_version)(uint32_t *, uint32_t *, uint32_t *) = loaded ? dlsym(loaded, "rocprofiler_get_version") : NULL;
+    int (*get_version)(uint32_t *, uint32_t *, uint32_t *) =
+        loaded ? dlsym(loaded, "rocprofiler_get_version") : NULL;
     uint32_t major, minor, patch;
     if (is_fallback && hip_version && get_version && get_version(&major, &minor, &patch) == SDK_OK &&
         (major >= 1) != (hip_version >= FIRST_HIP_OF_SDK_1)) {
-        status_fail("this process runs HIP %u.%u, but the only rocprofiler-sdk found, %s, is of another ROCm release",
-                    (unsigned)(hip_version / 10000), (unsigned)(hip_version / 100 % 100), fallback_path);
+        status_fail(
+            "this process runs HIP %u.%u, but the only rocprofiler-sdk found, %s, is of another ROCm release",
+            (unsigned)(hip_version / 10000), (unsigned)(hip_version / 100 % 100), fallback_path);
         fallback_path[0] = 0;
         loaded = NULL;
     }
@@ -155,7 +165,8 @@ static void *load_sdk(uint64_t hip_version) {
     return library = loaded;
 }
 
-EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t instance, void **tables, uint64_t count) {
+EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t instance, void **tables,
+                                     uint64_t count) {
     bool loading = !strcmp(name, "hip_compiler");
     markers_hook_legacy(loading ? WHILE_LOADING : WHILE_RUNNING);
     /* This table comes whenever a library of kernels is loaded: in the middle of `import torch`, for one,

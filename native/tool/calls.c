@@ -30,11 +30,21 @@ static int stream_offset(const char *name) {
         const char *name;
         int offset;
     } known[] = {
-        {"hipLaunchKernel", 48},       {"hipExtLaunchKernel", 48},       {"hipLaunchCooperativeKernel", 48},
-        {"hipModuleLaunchKernel", 40}, {"hipExtModuleLaunchKernel", 40}, {"hipModuleLaunchCooperativeKernel", 40},
-        {"hipGraphLaunch", 8},         {"hipMemcpyAsync", 32},           {"hipMemcpyWithStream", 32},
-        {"hipMemsetAsync", 24},        {"hipMemcpy", 0},                 {"hipMemset", 0},
-        {"hipMemcpyHtoD", 0},          {"hipMemcpyDtoH", 0},             {"hipMemcpyDtoD", 0},
+        {"hipLaunchKernel", 48},
+        {"hipExtLaunchKernel", 48},
+        {"hipLaunchCooperativeKernel", 48},
+        {"hipModuleLaunchKernel", 40},
+        {"hipExtModuleLaunchKernel", 40},
+        {"hipModuleLaunchCooperativeKernel", 40},
+        {"hipGraphLaunch", 8},
+        {"hipMemcpyAsync", 32},
+        {"hipMemcpyWithStream", 32},
+        {"hipMemsetAsync", 24},
+        {"hipMemcpy", 0},
+        {"hipMemset", 0},
+        {"hipMemcpyHtoD", 0},
+        {"hipMemcpyDtoH", 0},
+        {"hipMemcpyDtoD", 0},
     };
     for (size_t i = 0; i < LENGTH(known); i++)
         if (!strcmp(name, known[i].name)) return known[i].offset;
@@ -43,21 +53,24 @@ static int stream_offset(const char *name) {
 
 /* Frameworks make these several times for each launch, and they neither launch nor wait. */
 static bool is_trivial(const char *name) {
-    return !strncmp(name, "hipGet", 6) || !strcmp(name, "hipSetDevice") || !strcmp(name, "hipPeekAtLastError") ||
-           !strcmp(name, "hipStreamIsCapturing") || !strncmp(name, "hipStreamGet", 12);
+    return !strncmp(name, "hipGet", 6) || !strcmp(name, "hipSetDevice") ||
+           !strcmp(name, "hipPeekAtLastError") || !strcmp(name, "hipStreamIsCapturing") ||
+           !strncmp(name, "hipStreamGet", 12);
 }
 
 static void name_operations(int kind, operation *operations) {
     for (int32_t id = 0; id < MAX_OPERATIONS; id++) {
         const char *name = NULL;
         if (sdk.query_callback_tracing_kind_operation_name(kind, id, &name, NULL) == SDK_OK && name)
-            operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name), kind == SDK_HIP_API && strstr(name, "Launch")};
+            operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name),
+                                         kind == SDK_HIP_API && strstr(name, "Launch")};
     }
 }
 
 static void read_stream(thread *self, const operation *called, const sdk_hip_call *call) {
     self->stream = 0;
-    if (called->stream_offset > 0) memcpy(&self->stream, call->arguments + called->stream_offset, sizeof self->stream);
+    if (called->stream_offset > 0)
+        memcpy(&self->stream, call->arguments + called->stream_offset, sizeof self->stream);
     if (self->stream == HIP_LEGACY_STREAM) self->stream = 0;
     self->stream_form = called->stream_offset < 0 ? ROCNB_STREAM_UNKNOWN : ROCNB_STREAM_ADDRESS;
 }
@@ -83,7 +96,8 @@ ticket call_begin(int kind, int id, const sdk_record *record) {
     rocnb_event *event = spool_event(self, 1, called->name.text ? &called->name : NULL);
     ticket recorded = event ? spool_ticket(self, event) : 0;
     if (event) {
-        if (record && kind == SDK_HIP_API && sdk.version < SDK_1_1) read_stream(self, called, record->payload);
+        if (record && kind == SDK_HIP_API && sdk.version < SDK_1_1)
+            read_stream(self, called, record->payload);
         if (record && called->launches) event->gpu = launch_signature(record->payload);
         self->breaks_at_call = capture_breaks;
         self->call = recorded;
@@ -113,7 +127,8 @@ void call_end(ticket recorded, bool failed) {
 static void on_call(const sdk_record *record, uint64_t *note) {
     const sdk_hip_call *call = record->payload;
     if (record->phase == SDK_ENTER) *note = call_begin(record->kind, record->operation, record);
-    else if (*note) call_end(*note, record->kind == SDK_HIP_API && call->size == sizeof *call && call->result);
+    else if (*note)
+        call_end(*note, record->kind == SDK_HIP_API && call->size == sizeof *call && call->result);
 }
 
 static void on_stream(const sdk_record *record, uint64_t *note) {
@@ -133,6 +148,7 @@ bool calls_configure(sdk_id context) {
     name_operations(SDK_RCCL_API, rccl_operations);
     if (!hip_operations[0].name.text)
         return status_fail("rocprofiler_query_callback_tracing_kind_operation_name gave no names"), false;
-    return sdk_trace(context, SDK_HIP_API, NULL, 0, on_call) && sdk_trace(context, SDK_RCCL_API, NULL, 0, on_call) &&
+    return sdk_trace(context, SDK_HIP_API, NULL, 0, on_call) &&
+           sdk_trace(context, SDK_RCCL_API, NULL, 0, on_call) &&
            (sdk.version < SDK_1_1 || sdk_trace(context, SDK_HIP_STREAM, set, LENGTH(set), on_stream));
 }

@@ -50,7 +50,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static table code_objects = {.item_size = sizeof(code_object)}, kernels = {.item_size = sizeof(kernel)};
 static bool keeping_bytes;
 
-static void *find(table *in, sdk_id id) { return id < in->capacity ? (char *)in->items + id * in->item_size : NULL; }
+static void *find(table *in, sdk_id id) {
+    return id < in->capacity ? (char *)in->items + id * in->item_size : NULL;
+}
 
 static void *add(table *in, sdk_id id) {
     if (id >= in->capacity && id < UINT32_MAX) {
@@ -99,7 +101,9 @@ static void on_load(const sdk_code_object *loaded) {
 static void on_kernel(const sdk_kernel_symbol *symbol) {
     pthread_mutex_lock(&lock);
     kernel *place = symbol->name ? add(&kernels, symbol->id) : NULL;
-    if (place) *place = (kernel){strdup(symbol->name), symbol->code_object, symbol->sgprs, symbol->vgprs, symbol->agprs, 0};
+    if (place)
+        *place = (kernel){strdup(symbol->name), symbol->code_object, symbol->sgprs,
+                          symbol->vgprs,        symbol->agprs,       0};
     pthread_mutex_unlock(&lock);
 }
 

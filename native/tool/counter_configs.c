@@ -28,14 +28,16 @@ static int take_counters(sdk_id agent, sdk_id *ids, size_t count, void *argument
 }
 
 static const catalogue *catalogue_of(int gpu) {
-    if (!catalogues[gpu].count) sdk.iterate_agent_supported_counters(gpu_agent(gpu), take_counters, &catalogues[gpu]);
+    if (!catalogues[gpu].count)
+        sdk.iterate_agent_supported_counters(gpu_agent(gpu), take_counters, &catalogues[gpu]);
     return &catalogues[gpu];
 }
 
 static const sdk_counter_info *find_counter(int gpu, const char *name, size_t length) {
     const catalogue *list = catalogue_of(gpu);
     for (size_t i = 0; i < list->count; i++)
-        if (!strncmp(list->counters[i].name, name, length) && !list->counters[i].name[length]) return &list->counters[i];
+        if (!strncmp(list->counters[i].name, name, length) && !list->counters[i].name[length])
+            return &list->counters[i];
     return NULL;
 }
 

@@ -84,8 +84,8 @@ static void choose(sdk_counted_dispatch dispatch, sdk_id *chosen, uint64_t *note
         __atomic_add_fetch(&spool_header(self)->uncounted, 1, __ATOMIC_RELAXED);
         capture_expect(gpu, 1);
     } else if (self) {
-        snprintf(spool_header(self)->counting_failure, sizeof failure, "pass %u was refused: %s", next->number,
-                 sdk_explain(config->status));
+        snprintf(spool_header(self)->counting_failure, sizeof failure, "pass %u was refused: %s",
+                 next->number, sdk_explain(config->status));
     }
     if (self) spool_leave(self);
     pthread_mutex_unlock(&lock);
@@ -123,18 +123,21 @@ static void write_counter(thread *self, const reduced *result, sdk_id dispatch, 
     uint64_t key = name ? spool_text(self, &text) : 0;
     rocnb_counter *record = key ? spool_reserve(self, 1) : NULL;
     if (!record) return;
-    *record = (rocnb_counter){0, pass_number, dispatch, key, takes_maximum(name) ? result->maximum : result->sum};
+    *record =
+        (rocnb_counter){0, pass_number, dispatch, key, takes_maximum(name) ? result->maximum : result->sum};
     spool_commit(record, ROCNB_COUNTER);
 }
 
-static void take(sdk_counted_dispatch dispatch, sdk_counter_value *values, size_t count, uint64_t note, void *data) {
+static void take(sdk_counted_dispatch dispatch, sdk_counter_value *values, size_t count, uint64_t note,
+                 void *data) {
     (void)data;
     reduced results[512];
     size_t used = reduce(values, count, results, LENGTH(results));
     pthread_mutex_lock(&lock);
     thread *self = spool_enter();
     if (self && note >> 32 == self->capture) {
-        for (size_t i = 0; i < used; i++) write_counter(self, &results[i], dispatch.info.dispatch, (uint32_t)note);
+        for (size_t i = 0; i < used; i++)
+            write_counter(self, &results[i], dispatch.info.dispatch, (uint32_t)note);
         if (used) __atomic_sub_fetch(&spool_header(self)->uncounted, 1, __ATOMIC_RELAXED);
         capture_expect(gpu_of_agent(dispatch.info.agent), -1);
     }
@@ -149,7 +152,9 @@ static const char *explain(const char *what, int status) {
 }
 
 static const char *configure(void) {
-    int status = configured ? SDK_OK : sdk.configure_callback_dispatch_counting_service(context, choose, NULL, take, NULL);
+    int status = configured
+                     ? SDK_OK
+                     : sdk.configure_callback_dispatch_counting_service(context, choose, NULL, take, NULL);
     configured = status == SDK_OK;
     return explain("rocprofiler_configure_callback_dispatch_counting_service", status);
 }
@@ -186,7 +191,8 @@ const char *rocnb_start_counting(const char *new_plan) {
     const char *problem = NULL;
     pthread_mutex_lock(&lock);
     forget_plan();
-    for (char *rest = plan = strdup(new_plan); rest && !problem;) problem = read_plan_line(strsep(&rest, "\n"));
+    for (char *rest = plan = strdup(new_plan); rest && !problem;)
+        problem = read_plan_line(strsep(&rest, "\n"));
     pthread_mutex_unlock(&lock);
     if (problem || (problem = configure())) return problem;
     return explain("rocprofiler_start_context", sdk.start_context(context));

@@ -31,7 +31,8 @@ void environment_borrow(const char *name, const char *value) {
 /* The SDK tells HSA to leave out roctracer, on which torch.profiler stands before PyTorch 2.12. */
 void environment_admit_older_tools(void) {
     char path[PATH_MAX];
-    if (was_unset[0] && (library_mapped("libroctracer64.so", path) || getenv("HSA_TOOLS_LIB"))) setenv(set_by_sdk[0], "1", 1);
+    if (was_unset[0] && (library_mapped("libroctracer64.so", path) || getenv("HSA_TOOLS_LIB")))
+        setenv(set_by_sdk[0], "1", 1);
 }
 
 void environment_restore(bool hsa_has_started) {

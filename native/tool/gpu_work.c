@@ -31,9 +31,13 @@ static work *reserve_work(thread *self, uint64_t correlation) {
     if (!launched) return NULL;
     const rocnb_event *call = spool_redeem(self, self->call);
     if (call && call->correlation == correlation) {
-        launched->event = (rocnb_event){.flags = call->flags & ROCNB_INFERRED, .thread = call->thread,
-                                        .file = call->file, .range = call->range, .line = call->line,
-                                        .cell_line = call->cell_line, .question = call->question};
+        launched->event = (rocnb_event){.flags = call->flags & ROCNB_INFERRED,
+                                        .thread = call->thread,
+                                        .file = call->file,
+                                        .range = call->range,
+                                        .line = call->line,
+                                        .cell_line = call->cell_line,
+                                        .question = call->question};
         launched->detail.stream_form = sdk.version < SDK_1_1 ? self->stream_form : ROCNB_STREAM_NUMBER;
         launched->detail.stream = self->stream;
     } else {
@@ -78,7 +82,8 @@ static void describe_dispatch(thread *self, work *launched, const sdk_dispatch_i
 }
 
 static void describe_copy(thread *self, work *launched, const sdk_work *payload, uint32_t operation) {
-    static const char *const names[] = {"copy", "host_to_host", "host_to_device", "device_to_host", "device_to_device"};
+    static const char *const names[] = {"copy", "host_to_host", "host_to_device", "device_to_host",
+                                        "device_to_device"};
     int source = gpu_of_agent(payload->copy.source), destination = gpu_of_agent(payload->copy.destination);
     launched->event.gpu = (int16_t)(destination >= 0 ? destination : source);
     launched->detail.source_gpu = (int16_t)source;

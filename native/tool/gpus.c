@@ -17,7 +17,8 @@ typedef struct {
     sdk_id id;
     uint32_t type, cpu_cores, simds, memory_bank_count, cache_count, unused_1[4], lds_kibibytes, unused_2[2];
     uint32_t wave_size, xccs, compute_units, arrays, shader_engines, unused_3[2], simds_per_cu, unused_4[3];
-    uint32_t location, domain, render_minor, unused_5[5], clock_mhz, unused_6[4], max_waves_per_cu, unused_7[15];
+    uint32_t location, domain, render_minor, unused_5[5], clock_mhz, unused_6[4], max_waves_per_cu,
+        unused_7[15];
     const sdk_memory_bank *memory_banks;
     const sdk_cache *caches;
     const void *links;

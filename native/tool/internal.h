@@ -31,7 +31,9 @@ static inline int64_t clock_ns(clockid_t clock) {
 
 static inline int64_t now_ns(void) { return clock_ns(CLOCK_BOOTTIME); /* the SDK's clock */ }
 
-static inline label label_from(const char *text) { return text ? label_of(text, strlen(text)) : label_of("", 0); }
+static inline label label_from(const char *text) {
+    return text ? label_of(text, strlen(text)) : label_of("", 0);
+}
 
 /* threads.c */
 

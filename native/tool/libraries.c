@@ -29,7 +29,8 @@ void *library_in_use(const char *file_prefix) {
 }
 
 static bool sdk_beside(const char *neighbour, char path[PATH_MAX]) {
-    static const char *const names[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"};
+    static const char *const names[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1",
+                                        "librocprofiler-sdk.so.0"};
     char *slash = library_mapped(neighbour, path) ? strrchr(path, '/') : NULL;
     for (size_t i = 0; slash && i < LENGTH(names); i++) {
         snprintf(slash, (size_t)(path + PATH_MAX - slash), "/%s", names[i]);
@@ -42,7 +43,8 @@ void *library_open_sdk(const char *fallback, bool *is_fallback) {
     char path[PATH_MAX];
     *is_fallback = !library_mapped("librocprofiler-sdk.so", path) && !sdk_beside("libamdhip64.so", path) &&
                    !sdk_beside("libhsa-runtime64.so", path);
-    if (*is_fallback && !*fallback) return status_fail("no rocprofiler-sdk lies beside the HIP runtime in use"), NULL;
+    if (*is_fallback && !*fallback)
+        return status_fail("no rocprofiler-sdk lies beside the HIP runtime in use"), NULL;
     /* Local, because the SDK's own LLVM would otherwise be bound to Triton's calls, and crash. */
     void *library = dlopen(*is_fallback ? fallback : path, RTLD_LAZY | RTLD_LOCAL);
     if (!library) status_fail("rocprofiler-sdk could not be loaded: %s", dlerror());

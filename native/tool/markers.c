@@ -94,4 +94,6 @@ void markers_hook_legacy(enum legacy_moment moment) {
     hook(on_legacy_marker);
 }
 
-bool markers_legacy_missed(void) { return legacy_missed || (!legacy_hooked && !ranges_seen && legacy_hook()); }
+bool markers_legacy_missed(void) {
+    return legacy_missed || (!legacy_hooked && !ranges_seen && legacy_hook());
+}

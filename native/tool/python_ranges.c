@@ -89,5 +89,16 @@ static void name_thread(const label *name) {
 }
 
 EXPORT const range_functions rocnb_range_functions = {
-    push, pop, mark, start, stop, enter, set_paused, name_thread, needs_library, use_library, origin_set_hooks, origin_answer,
+    push,
+    pop,
+    mark,
+    start,
+    stop,
+    enter,
+    set_paused,
+    name_thread,
+    needs_library,
+    use_library,
+    origin_set_hooks,
+    origin_answer,
 };

@@ -26,12 +26,12 @@ static uint64_t wanted_interval;
 static sdk_id context, buffers[ROCNB_MAX_GPUS];
 static atomic_bool collecting;
 
-#define SAMPLE_FROM(source)                                                                          \
-    (rocnb_sample) {                                                                                 \
-        .issued = -1, .dispatch_id = source->dispatch, .time_ns = (int64_t)source->time_ns,          \
+#define SAMPLE_FROM(source)                                                                           \
+    (rocnb_sample) {                                                                                  \
+        .issued = -1, .dispatch_id = source->dispatch, .time_ns = (int64_t)source->time_ns,           \
         .code_object = source->code_object, .offset = source->offset, .exec_mask = source->exec_mask, \
-        .workgroup_x = source->workgroup.x, .workgroup_y = source->workgroup.y,                      \
-        .workgroup_z = source->workgroup.z                                                           \
+        .workgroup_x = source->workgroup.x, .workgroup_y = source->workgroup.y,                       \
+        .workgroup_z = source->workgroup.z                                                            \
     }
 
 static bool decode(const sdk_buffer_record *record, rocnb_sample *sample) {
@@ -91,7 +91,9 @@ static int choose_offer(const sdk_sampling_offer *offers, size_t count, void *ar
 
 static uint64_t choose_interval(const sdk_sampling_offer *offer) {
     bool stochastic = offer->method == STOCHASTIC;
-    uint64_t interval = wanted_interval ? wanted_interval : stochastic ? DEFAULT_CYCLES : DEFAULT_MICROSECONDS;
+    uint64_t interval = wanted_interval ? wanted_interval
+                        : stochastic    ? DEFAULT_CYCLES
+                                        : DEFAULT_MICROSECONDS;
     if (stochastic || offer->flags & POWER_OF_TWO) interval = 1ull << (63 - __builtin_clzll(interval));
     if (interval > offer->max_interval) return offer->max_interval;
     return interval < offer->min_interval ? offer->min_interval : interval;
@@ -104,8 +106,8 @@ static const char *configure(int index) {
     if (!chosen.best.method) return "this GPU or its driver offers no PC sampling";
     if (!wanted) return "";
     uint64_t interval = choose_interval(&chosen.best);
-    status = sdk.create_buffer(context, BUFFER_BYTES, BUFFER_BYTES / 2, LOSSLESS, on_samples, (void *)(intptr_t)index,
-                               &buffers[index]);
+    status = sdk.create_buffer(context, BUFFER_BYTES, BUFFER_BYTES / 2, LOSSLESS, on_samples,
+                               (void *)(intptr_t)index, &buffers[index]);
     if (status == SDK_OK)
         status = sdk.configure_pc_sampling_service(context, gpu_agent(index), (int)chosen.best.method,
                                                    (int)chosen.best.unit, interval, buffers[index], 0);
@@ -130,7 +132,8 @@ void sampling_prepare(sdk_id own_context) {
     /* With the variable set by the user, the offers are listed although none is taken. */
     for (int gpu = 0; getenv(BETA) && gpu < rocnb_gpu_count(); gpu++)
         if (gpu_at(gpu)->visible)
-            snprintf(gpu_at(gpu)->sampling_failure, sizeof gpu_at(gpu)->sampling_failure, "%s", configure(gpu));
+            snprintf(gpu_at(gpu)->sampling_failure, sizeof gpu_at(gpu)->sampling_failure, "%s",
+                     configure(gpu));
 }
 
 static int flush(void) {

@@ -88,27 +88,27 @@ typedef void sdk_choose_counters(sdk_counted_dispatch, sdk_id *config, uint64_t 
 typedef void sdk_take_counters(sdk_counted_dispatch, sdk_counter_value *, size_t, uint64_t note, void *);
 typedef void sdk_any_callback(void);
 
-#define SDK_FUNCTIONS(F)                                                                             \
-    F(const char *, get_status_string, (int))                                                        \
-    F(int, at_intercept_table_registration, (sdk_table_callback *, int, void *))                     \
-    F(int, create_context, (sdk_id *))                                                               \
-    F(int, start_context, (sdk_id))                                                                  \
-    F(int, stop_context, (sdk_id))                                                                   \
-    F(int, context_is_valid, (sdk_id, int *))                                                        \
-    F(int, query_available_agents, (int, sdk_agents_callback *, size_t, void *))                     \
-    F(int, configure_callback_tracing_service,                                                       \
-      (sdk_id, int, const int32_t *, size_t, sdk_any_callback *, void *))                            \
-    F(int, query_callback_tracing_kind_operation_name, (int, int32_t, const char **, uint64_t *))    \
-    F(int, configure_external_correlation_id_request_service,                                        \
-      (sdk_id, const int *, size_t, sdk_external_callback *, void *))                                \
-    F(int, iterate_agent_supported_counters, (sdk_id, sdk_counters_callback *, void *))              \
-    F(int, query_counter_info, (sdk_id, int, sdk_counter_info *))                                    \
-    F(int, query_record_counter_id, (uint64_t, sdk_id *))                                            \
-    F(int, configure_callback_dispatch_counting_service,                                             \
-      (sdk_id, sdk_choose_counters *, void *, sdk_take_counters *, void *))                          \
-    F(int, query_pc_sampling_agent_configurations, (sdk_id, sdk_offers_callback *, void *))          \
-    F(int, configure_pc_sampling_service, (sdk_id, sdk_id, int, int, uint64_t, sdk_id, int))         \
-    F(int, create_buffer, (sdk_id, size_t, size_t, int, sdk_buffer_callback *, void *, sdk_id *))    \
+#define SDK_FUNCTIONS(F)                                                                          \
+    F(const char *, get_status_string, (int))                                                     \
+    F(int, at_intercept_table_registration, (sdk_table_callback *, int, void *))                  \
+    F(int, create_context, (sdk_id *))                                                            \
+    F(int, start_context, (sdk_id))                                                               \
+    F(int, stop_context, (sdk_id))                                                                \
+    F(int, context_is_valid, (sdk_id, int *))                                                     \
+    F(int, query_available_agents, (int, sdk_agents_callback *, size_t, void *))                  \
+    F(int, configure_callback_tracing_service,                                                    \
+      (sdk_id, int, const int32_t *, size_t, sdk_any_callback *, void *))                         \
+    F(int, query_callback_tracing_kind_operation_name, (int, int32_t, const char **, uint64_t *)) \
+    F(int, configure_external_correlation_id_request_service,                                     \
+      (sdk_id, const int *, size_t, sdk_external_callback *, void *))                             \
+    F(int, iterate_agent_supported_counters, (sdk_id, sdk_counters_callback *, void *))           \
+    F(int, query_counter_info, (sdk_id, int, sdk_counter_info *))                                 \
+    F(int, query_record_counter_id, (uint64_t, sdk_id *))                                         \
+    F(int, configure_callback_dispatch_counting_service,                                          \
+      (sdk_id, sdk_choose_counters *, void *, sdk_take_counters *, void *))                       \
+    F(int, query_pc_sampling_agent_configurations, (sdk_id, sdk_offers_callback *, void *))       \
+    F(int, configure_pc_sampling_service, (sdk_id, sdk_id, int, int, uint64_t, sdk_id, int))      \
+    F(int, create_buffer, (sdk_id, size_t, size_t, int, sdk_buffer_callback *, void *, sdk_id *)) \
     F(int, flush_buffer, (sdk_id))
 
 struct sdk {

@@ -14,12 +14,21 @@ typedef struct {
     query *functions[];
 } hip_table;
 
-#define QUERIES(Q)                                                                                     \
-    Q(hipCtxGetCurrent, 22) Q(hipDeviceGetAttribute, 41) Q(hipDevicePrimaryCtxGetState, 55)            \
-    Q(hipEventQuery, 80) Q(hipGetDevice, 102) Q(hipGetDeviceCount, 103)                                \
-    Q(hipGetDevicePropertiesR0600, 105) Q(hipGetLastError, 109) Q(hipPeekAtLastError, 320)             \
-    Q(hipPointerGetAttribute, 321) Q(hipPointerGetAttributes, 322) Q(hipSetDevice, 327)                \
-    Q(hipStreamGetCaptureInfo, 339) Q(hipStreamIsCapturing, 344)                                       \
+#define QUERIES(Q)                      \
+    Q(hipCtxGetCurrent, 22)             \
+    Q(hipDeviceGetAttribute, 41)        \
+    Q(hipDevicePrimaryCtxGetState, 55)  \
+    Q(hipEventQuery, 80)                \
+    Q(hipGetDevice, 102)                \
+    Q(hipGetDeviceCount, 103)           \
+    Q(hipGetDevicePropertiesR0600, 105) \
+    Q(hipGetLastError, 109)             \
+    Q(hipPeekAtLastError, 320)          \
+    Q(hipPointerGetAttribute, 321)      \
+    Q(hipPointerGetAttributes, 322)     \
+    Q(hipSetDevice, 327)                \
+    Q(hipStreamGetCaptureInfo, 339)     \
+    Q(hipStreamIsCapturing, 344)        \
     Q(hipThreadExchangeStreamCaptureMode, 381)
 
 enum { PLACES = 382 };
@@ -33,13 +42,16 @@ static int take_shortcut(int place, uintptr_t first, uintptr_t second, uintptr_t
     return result;
 }
 
-#define SHORTCUT(name, place) \
-    static int name(uintptr_t first, uintptr_t second, uintptr_t third) { return take_shortcut(place, first, second, third); }
+#define SHORTCUT(name, place)                                             \
+    static int name(uintptr_t first, uintptr_t second, uintptr_t third) { \
+        return take_shortcut(place, first, second, third);                \
+    }
 QUERIES(SHORTCUT)
 
 void shortcuts_remember(const void *unwrapped) {
     const hip_table *table = unwrapped;
-    if (!originals[PLACES - 1] && table->size > sizeof originals) memcpy(originals, table->functions, sizeof originals);
+    if (!originals[PLACES - 1] && table->size > sizeof originals)
+        memcpy(originals, table->functions, sizeof originals);
 }
 
 void shortcuts_install(void *wrapped) {

@@ -40,7 +40,8 @@ static void hand_over(size_t count) {
     pthread_mutex_unlock(&lock);
 }
 
-static int on_create_signal(int64_t value, uint32_t count, const void *consumers, uint64_t flags, uint64_t *signal) {
+static int on_create_signal(int64_t value, uint32_t count, const void *consumers, uint64_t flags,
+                            uint64_t *signal) {
     static _Atomic uint64_t made;
     if (++made == SDK_SIGNALS) hand_over(FOR_THE_FIRST_QUEUE);
     return next_create_signal(value, count, consumers, flags, signal);

@@ -57,7 +57,8 @@ static void release(void) {
 int spool_open(const char *folder, uint64_t limit_bytes) {
     if (descriptor >= 0) return EBUSY;
     struct rlimit file_size; /* growing past it is a fatal SIGXFSZ */
-    if (!getrlimit(RLIMIT_FSIZE, &file_size) && file_size.rlim_cur < limit_bytes) limit_bytes = file_size.rlim_cur;
+    if (!getrlimit(RLIMIT_FSIZE, &file_size) && file_size.rlim_cur < limit_bytes)
+        limit_bytes = file_size.rlim_cur;
     uint64_t addressable = (uint64_t)UINT32_MAX * ROCNB_SLOT_BYTES;
     if (limit_bytes < ROCNB_HEADER_BYTES) return EFBIG;
     int error = create(folder, limit_bytes < addressable ? limit_bytes : addressable);
@@ -118,8 +119,8 @@ static bool take_chunk(thread *self) {
     uint64_t offset = used_bytes;
     if (!header->write_error) {
         if (offset + bytes > mapped_bytes || header->abandoned) header->write_error = EFBIG;
-        else
-            do header->write_error = posix_fallocate(descriptor, (off_t)offset, (off_t)bytes);
+        else do
+                header->write_error = posix_fallocate(descriptor, (off_t)offset, (off_t)bytes);
             while (header->write_error == EINTR);
     }
     bool taken = !header->write_error;
@@ -195,5 +196,6 @@ void spool_text_fact(thread *self, int topic, uint64_t subject, const char *name
     if (!value || !*value) return;
     label text = label_from(value);
     uint64_t key = spool_text(self, &text);
-    write_fact(self, (rocnb_fact){.topic = (uint8_t)topic, .is_text = 1, .subject = subject, .value = key}, name);
+    write_fact(self, (rocnb_fact){.topic = (uint8_t)topic, .is_text = 1, .subject = subject, .value = key},
+               name);
 }

@@ -65,10 +65,13 @@ void standalone_hsa_started(void) {
     if (recording_pid != getpid()) return;
     /* Again, so that it runs before the SDK's own exit handler, which delivers nothing that is pending. */
     atexit(rocnb_finish_standalone);
-    const char *problem = counter_plan ? rocnb_start_counting(counter_plan) : sampling ? rocnb_start_sampling() : NULL;
+    const char *problem = counter_plan ? rocnb_start_counting(counter_plan)
+                          : sampling   ? rocnb_start_sampling()
+                                       : NULL;
     thread *self = problem ? spool_enter() : NULL;
     if (!self) return;
-    spool_text_fact(self, ROCNB_OF_PROCESS, 0, counter_plan ? "counting_failure" : "sampling_failure", problem);
+    spool_text_fact(self, ROCNB_OF_PROCESS, 0, counter_plan ? "counting_failure" : "sampling_failure",
+                    problem);
     spool_leave(self);
 }
 

@@ -4,7 +4,6 @@ import os
 import resource
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from multiprocessing import util
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,6 +58,8 @@ def _joined(*paths: object) -> str:
 @contextmanager
 def followed(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
     """Whatever this process starts inside the block, by `exec` or by `fork` alone, records itself."""
+    from multiprocessing import util
+
     from rocnb.recording import tool
 
     library = tool.library()
@@ -71,7 +72,8 @@ def followed(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
         key, lambda _: util.Finalize(None, library.rocnb_finish_standalone, exitpriority=-99)
     )
     try:
-        yield
+        with _own_fork_server():
+            yield
     finally:
         library.rocnb_follow_forks(tool.ffi.NULL, 0)
         for name, value in before.items():
@@ -79,6 +81,22 @@ def followed(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             elif os.environ.get(name) == variables[name]:
                 os.environ[name] = value
+
+
+@contextmanager
+def _own_fork_server() -> Iterator[None]:
+    """A fork server gives its workers the environment that it was started in, which must be this capture's."""
+    from multiprocessing import forkserver
+
+    server = vars(forkserver)["_forkserver"]
+    before = vars(server).copy()
+    vars(server).update(_forkserver_address=None, _forkserver_alive_fd=None, _forkserver_pid=None)
+    try:
+        yield
+    finally:
+        if server._forkserver_alive_fd is not None:
+            os.close(server._forkserver_alive_fd)  # It leaves when its last worker has.
+        vars(server).update(before)
 
 
 class _Key:

@@ -31,6 +31,7 @@ def prepare(options: Options) -> CounterPlan | None:
     attachment.setup()
     if attachment.obstacle():
         return None
+    # Starting the GPU here would make it unusable in forked children.
     if options.pc_sampling and not options.children:
         attachment.want_sampling()
         attachment.wake()
@@ -117,7 +118,7 @@ class Session:
         closing = self._draining.enter_context(ExitStack())
         if self._plan:
             self._draining.enter_context(services.counting(self._plan, self._notices))
-        elif options.pc_sampling and not obstacle and not options.children:
+        elif options.pc_sampling and tool.status().hsa_seen and tool.status().sampling_configured:
             self._draining.enter_context(services.sampling(self._notices))
         if options.lines:
             self._watch_lines()
@@ -147,7 +148,7 @@ class Session:
         if self._options.children:
             return tables.replace(None, children.outliving(folder))
         started = census[0] != self._census[0] or census[1] - self._census[1]
-        if started and tables.meta.gpu_traced and not tables.rows("dispatches") and not tables.rows("calls"):
+        if started and tables.meta.gpu_traced and not tables.rows("dispatches") and not tables.rows("copies"):
             message = "The cell started other processes, whose GPU work was not recorded."
             return tables.replace(
                 None, [Notice("children_unseen", message, "Add --children (children=True).")]

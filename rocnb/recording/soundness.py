@@ -153,6 +153,11 @@ def _counted_no_waves(tables: Tables) -> bool:
 def _of_sampling(tables: Tables, spool: Spool) -> Iterator[Notice]:
     gpus = spool.facts["gpu"]
     working = set(tables.table("dispatches", ["device"])["device"].dropna().tolist())
+    if working and not spool.header.status.sampling_configured:
+        message = (
+            f"Process {spool.header.pid} was not set up for PC sampling, so its kernels have no samples."
+        )
+        yield Notice("sampling_not_set_up", message, "Call `rocnb.setup(pc_sampling=True)` in it first.")
     for number, gpu in gpus.items():
         if gpu.get("sampling_failure") and (number in working or not working):
             yield Notice(

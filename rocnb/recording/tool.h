@@ -11,7 +11,7 @@ enum rocnb_spool_format { ROCNB_SPOOL_MAGIC = 0x01626e72 };
 enum rocnb_kind {
     ROCNB_UNUSED,
     ROCNB_CALL,
-    ROCNB_DISPATCH,   /* followed by a ROCNB_DETAIL, as are the next two */
+    ROCNB_DISPATCH, /* followed by a ROCNB_DETAIL, as are the next two */
     ROCNB_COPY,
     ROCNB_ALLOCATION,
     ROCNB_DETAIL,
@@ -129,7 +129,7 @@ typedef struct {
     int32_t write_error; /* the errno that stopped recording; EFBIG at the limit */
     int32_t abandoned;   /* set from outside: nobody will read any more */
     uint64_t invalid_samples;
-    uint64_t uncounted;  /* dispatches whose counters were asked for and never came */
+    uint64_t uncounted; /* dispatches whose counters were asked for and never came */
     uint8_t legacy_ranges_missed;
     char counting_failure[255];
     rocnb_status status;
@@ -143,7 +143,7 @@ typedef struct {
     uint8_t offers_host_trap;
     uint8_t offers_stochastic;
     uint8_t sampling_stochastic;
-    uint8_t sampling_imposed; /* by another process */
+    uint8_t sampling_imposed;   /* by another process */
     uint64_t sampling_interval; /* 0 if this GPU is not sampled */
     char sampling_failure[128];
 } rocnb_gpu;

@@ -13,6 +13,9 @@ from tests.recording.programs import codes, launch, launching, script
 def test_workers_are_taken_in(rocm, method):
     def program():
         before = dict(os.environ)
+        earlier = multiprocessing.get_context(method).Process(target=int)
+        earlier.start()
+        earlier.join()
         with rocnb.capture(children=True) as p:
             workers = [multiprocessing.get_context(method).Process(target=launch, args=[n]) for n in (2, 3)]
             for worker in workers:

@@ -14,7 +14,8 @@ import pandas, pytest
 shell = InteractiveShell.instance()
 sys.modules.update(fcntl=None, resource=None)
 shell.run_cell('%load_ext rocnb\\nfrom rocnb import roctx\\n@roctx.range\\ndef f(): return 7').raise_error()
-assert shell.run_cell('%%rocprof -o p --html p.html --save p.rocnb\\nwith roctx.range("a"): x = f()\\nx').result == 7
+cell = '%%rocprof -o p --html p.html --save p.rocnb\\nwith roctx.range("a"): x = f()\\nx'
+assert shell.run_cell(cell).result == 7
 import rocnb
 from rocnb.cli import main
 assert rocnb.__file__.startswith(sys.argv[1])
