@@ -47,7 +47,7 @@ def decorate(function: Any, name: str | None) -> Any:
 
 def _pickled(name: str, timed: Any) -> Any:
     """By its name, like any function; but cloudpickle sends a notebook's functions by value."""
-    found = sys.modules.get(timed.__module__)
+    found: Any = sys.modules.get(timed.__module__)
     for part in getattr(timed, "__qualname__", "").split("."):
         found = getattr(found, part, None)
     by_value = timed.__module__ == "__main__" and "cloudpickle" in sys._getframe(1).f_code.co_filename

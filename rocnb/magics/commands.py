@@ -37,7 +37,8 @@ _COMMAND = Parser("%rocprof_run", "-- COMMAND")
 def await_in_cell(lines: list[str]) -> list[str]:
     """A magic cannot wait on the kernel's event loop, so a cell that awaits becomes a call that can."""
     words = lines[0].split(maxsplit=1) if lines else []
-    body, shell = "".join(lines[1:]), get_ipython()
+    body = "".join(lines[1:])
+    shell: Any = get_ipython()
     if words[:1] != ["%%rocprof"] or not shell.should_run_async(
         body, transformed_cell=shell.transform_cell(body)
     ):

@@ -5,15 +5,11 @@ import inspect
 import linecache
 from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
-
 from rocnb.recording.cells import Cell
 
 
 class CellCode:
-    def __init__(
-        self, shell: InteractiveShell, heading: str, body: str, scope: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, shell: Any, heading: str, body: str, scope: dict[str, Any] | None = None) -> None:
         """`heading` is the line that was typed above the body, if any."""
         self._globals = shell.user_global_ns
         self._locals = shell.user_ns if scope is None else scope

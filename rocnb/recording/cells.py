@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Cell(NamedTuple):
@@ -19,7 +19,7 @@ class Cell(NamedTuple):
 
 def notebook_cells(profiled: Cell | None) -> dict[str, tuple[str, str]]:
     """Each cell's label and text, by the file name in its code."""
-    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    shell: Any = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     cells = {}
     for file in list(linecache.cache) if shell else []:
         if label := shell.compile.format_code_name(file):

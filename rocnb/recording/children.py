@@ -85,7 +85,7 @@ def followed(folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _own_fork_server() -> Iterator[None]:
-    """A fork server gives its workers the environment that it was started in, which must be this capture's."""
+    """A fork server hands on the environment that it was started in, which must be this capture's."""
     from multiprocessing import forkserver
 
     server = vars(forkserver)["_forkserver"]

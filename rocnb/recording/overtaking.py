@@ -32,7 +32,7 @@ def give_back(spool: Spool, single_launches: np.ndarray) -> None:
     latest_ends, taken = np.maximum.accumulate(ends), np.zeros(len(spare), bool)
     wanting = single_launches.copy()
     wanting[owner[content]] = False
-    for call in np.flatnonzero(wanting):
+    for call in np.flatnonzero(wanting).tolist():
         first = np.searchsorted(latest_ends, calls["start_ns"][call])
         near = np.arange(first, np.searchsorted(starts, calls["end_ns"][call], "right"))
         near = near[~taken[near] & (ends[near] >= calls["start_ns"][call])]

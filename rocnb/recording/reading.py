@@ -21,7 +21,7 @@ from rocnb.recording.jobs import job_position
 from rocnb.recording.reconciling import reconcile
 from rocnb.recording.spool import Spool
 from rocnb.schema import SCHEMA
-from rocnb.tables import Meta, Tables
+from rocnb.tables import Loader, Meta, Tables
 from rocnb.version import VERSION
 
 _TIMED_KINDS = ("CALL", "DISPATCH", "COPY", "ALLOCATION", "RANGE", "MARK")
@@ -54,7 +54,7 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
     given = [Notice(*notice) for notice in manifest["notices"]] if is_main or manifest["pid"] is None else []
     labels = {file: label for file, (label, _) in manifest["cells"].items()}
     unseen = reconcile(spool)
-    data = {
+    data: dict[str, pd.DataFrame | Loader] = {
         **Events(spool, labels, end_ns).loaders(),
         "processes": _process(spool, complete=not died),
         "devices": _devices(spool),

@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from cffi import FFI
@@ -29,7 +30,7 @@ ffi.cdef("""
 
 
 @cache
-def _opened(path: os.PathLike[str]) -> Any:
+def _opened(path: Path) -> Any:
     try:
         return ffi.dlopen(os.fspath(path), os.RTLD_LAZY | os.RTLD_LOCAL)
     except OSError as error:
@@ -53,10 +54,13 @@ def roctx_has_registered() -> bool:
     if not (iterate := _registry("rocprofiler_register_iterate_registration_info")):
         return rocm.mapped(rocm.ROCTX) is not None
     names = set()
-    iterate(
-        ffi.callback("int(registration *, void *)", lambda one, _: names.add(ffi.string(one.name)) or 0),
-        ffi.NULL,
-    )
+
+    @ffi.callback("int(registration *, void *)")
+    def visit(runtime: Any, _: Any) -> int:
+        names.add(ffi.string(runtime.name))
+        return 0
+
+    iterate(visit, ffi.NULL)
     return b"roctx" in names
 
 
@@ -71,7 +75,7 @@ def _registry(function: str) -> Any:
     return path and getattr(_opened(path), function, None)
 
 
-def hip_path() -> os.PathLike[str]:
+def hip_path() -> Path:
     if obstacle := rocm.driver_obstacle():
         raise Error(str(obstacle))
     if not (path := rocm.find(rocm.HIP)):
