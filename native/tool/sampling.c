@@ -1,8 +1,12 @@
 /* PC sampling. The SDK fixes the method and interval for the life of the process. */
 #include "internal.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 enum { STOCHASTIC = 1, HOST_TRAP = 2, LOSSLESS = 2, SAMPLING_CATEGORY = 2, POWER_OF_TWO = 1 };
 enum { BUFFER_BYTES = 256 << 10 }; /* the SDK takes some 34 times this */
+enum { DRAIN_NS = 10 * 1000 * 1000, DRAINER_WAIT_NS = 200 * 1000 * 1000 };
 
 static const uint64_t DEFAULT_CYCLES = 1 << 20, DEFAULT_MICROSECONDS = 100;
 
@@ -151,6 +155,38 @@ static bool any_gpu_sampled(void) {
     return false;
 }
 
+/* ROCr empties a GPU's buffer from a thread that waits for one half of it. Any flush swaps the halves, and
+ * the SDK flushes whenever code is loaded, after which that thread sleeps on while samples are lost. */
+static pthread_t drainer;
+static atomic_int draining_in; /* a process id, since a fork leaves the thread behind */
+
+static void *drain_now_and_then(void *unused) {
+    while (draining_in) {
+        nanosleep(&(struct timespec){.tv_nsec = DRAIN_NS}, NULL);
+        flush();
+    }
+    return unused;
+}
+
+static void start_draining(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    draining_in = getpid();
+    if (pthread_create(&drainer, NULL, drain_now_and_then, NULL)) draining_in = 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Sampling must be stopped even if a flush hangs, or the SDK crashes at exit. */
+static void stop_draining(void) {
+    if (atomic_exchange(&draining_in, 0) != getpid()) return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_nsec += DRAINER_WAIT_NS;
+    deadline.tv_sec += deadline.tv_nsec / 1000000000, deadline.tv_nsec %= 1000000000;
+    if (pthread_timedjoin_np(drainer, NULL, &deadline)) pthread_detach(drainer);
+}
+
 const char *rocnb_start_sampling(void) {
     static bool started_before;
     if (!any_gpu_sampled()) return NULL;
@@ -165,10 +201,12 @@ const char *rocnb_start_sampling(void) {
     free(earlier.ids);
     started_before = true;
     collecting = status == SDK_OK;
+    if (collecting) start_draining();
     return status == SDK_OK ? NULL : sdk_explain(status);
 }
 
 const char *rocnb_stop_sampling(void) {
+    stop_draining();
     if (!any_gpu_sampled() || sdk.stop_context(context) != SDK_OK) return NULL;
     int status = flush();
     collecting = false;

@@ -1,6 +1,7 @@
 """The `rocnb` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,6 +20,7 @@ COMMANDS = {
 }
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
+EXIT_READER_LEFT = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,5 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         print(f"rocnb: {error}", file=sys.stderr)
         return EXIT_ERROR
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exiting would flush it again.
+        return EXIT_READER_LEFT
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
