@@ -1,5 +1,6 @@
 """The C code under the sanitizers, with 16 threads recording while captures start and stop."""
 
+import ctypes
 import shutil
 import subprocess
 import sysconfig
@@ -36,7 +37,7 @@ def sanitized(request, tmp_path):
         command += [f"-I{sysconfig.get_path('include')}", *(REPOSITORY / "native" / folder).glob("*.c")]
         library = package / (name + sysconfig.get_config_var("EXT_SUFFIX"))
         subprocess.run([*command, "-ldl", "-Wl,-z,nodelete,-Bsymbolic", "-o", library], check=True)
-    return Rocm(build(LATEST, flags), tmp_path, deadline=400)
+    return Rocm(build(LATEST, flags), tmp_path, deadline=240)
 
 
 def one_of_everything(number):
@@ -58,11 +59,15 @@ def test_sixteen_threads_record_while_captures_start_and_stop(sanitized):
         assert Path(rocnb.__file__).is_relative_to(Path.cwd())
         rocnb.setup(pc_sampling=True)
         launch()
-        done = threading.Event()
+        done, chatter = (
+            threading.Event(),
+            ctypes.CDLL(str(sanitized.standin.root / "standin/libchatter.so")).chatter,
+        )
 
         def work(number):
             while not done.wait(0.02):
                 one_of_everything(number)
+                chatter(2000 * (number < 3))
                 brief = threading.Thread(target=roctx.mark, args=("from a thread that ends",))
                 brief.start()
                 brief.join()

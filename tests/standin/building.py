@@ -99,6 +99,7 @@ def _compile(root, version, flags):
     library("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "runtime/other_tool.c", sdk, "-DEXPORTED")
     library("standin/libkineto.so", "runtime/other_tool.c", sdk, "-DEXPORTED")
     library("standin/libforcing.so", "runtime/other_tool.c", sdk)
+    library("standin/libchatter.so", "runtime/chatter.c", "-lrocprofiler-sdk-roctx")
     library("standin/libsystem.so", "runtime/kfd.c runtime/disk.c", flags=())
     definitions = (
         root / "share/rocprofiler-sdk" / ("config.yaml" if version >= "1.2" else "counter_defs.yaml")

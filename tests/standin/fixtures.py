@@ -72,9 +72,12 @@ class Rocm:
     def call(self, command, **faults):
         """Runs any command to its end."""
         environ = self.environ(**faults)
-        return subprocess.run(
-            command, env=environ, cwd=self.folder, capture_output=True, text=True, timeout=self.deadline
-        )
+        try:
+            return subprocess.run(
+                command, env=environ, cwd=self.folder, capture_output=True, text=True, timeout=self.deadline
+            )
+        except subprocess.TimeoutExpired as late:
+            pytest.fail(f"no end after {self.deadline} s\n{os.fsdecode(late.stderr or b'')}", pytrace=False)
 
     def run(self, program, *, under=(), may_write_errors=False, **faults):
         """What `program` returns in a child, which must end well and write nothing to standard error."""
