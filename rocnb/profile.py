@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rocnb.errors import Error, Notice
-from rocnb.tables import Meta, Tables
+from rocnb.tables import Meta, Tables, TablesByName
 
 if TYPE_CHECKING:
     from rocnb.views.explorer import Explorer
@@ -21,31 +21,8 @@ if TYPE_CHECKING:
 File = str | PathLike[str]
 
 
-class _Table:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, profile: Profile, owner: type | None = None) -> pd.DataFrame:
-        return self if profile is None else profile.tables.table(self._name)
-
-
-class Profile:
+class Profile(TablesByName):
     """What a capture or a profile file holds. The last line of a cell shows it."""
-
-    dispatches = _Table()
-    copies = _Table()
-    calls = _Table()
-    ranges = _Table()
-    marks = _Table()
-    allocations = _Table()
-    counters = _Table()
-    samples = _Table()
-    instructions = _Table()
-    code_objects = _Table()
-    sources = _Table()
-    devices = _Table()
-    processes = _Table()
-    threads = _Table()
 
     def __init__(self, tables: Tables | None = None) -> None:
         self._tables = tables
@@ -55,6 +32,9 @@ class Profile:
         if self._tables is None:
             raise Error("This capture is still running. Use its profile after the `with` block.")
         return self._tables
+
+    def _whole(self, name: str) -> pd.DataFrame:
+        return self.tables.table(name)
 
     def _complete(self, tables: Tables) -> None:
         self._tables = tables

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,11 +42,11 @@ class _Table:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, tables: Tables, owner: type | None = None) -> pd.DataFrame:
-        return tables.table(self._name)
+    def __get__(self, holder: TablesByName | None, owner: type | None = None) -> pd.DataFrame:
+        return self if holder is None else holder._whole(self._name)  # type: ignore[return-value]
 
 
-class Tables:
+class TablesByName(ABC):
     dispatches = _Table()
     copies = _Table()
     calls = _Table()
@@ -61,6 +62,11 @@ class Tables:
     processes = _Table()
     threads = _Table()
 
+    @abstractmethod
+    def _whole(self, name: str) -> pd.DataFrame: ...
+
+
+class Tables(TablesByName):
     def __init__(
         self,
         data: Mapping[str, pd.DataFrame | Loader] | None = None,
@@ -116,6 +122,9 @@ class Tables:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, ({name: self.table(name) for name in SCHEMA}, self.meta, self.notices)
+
+    def _whole(self, name: str) -> pd.DataFrame:
+        return self.table(name)
 
     def _loader(self, name: str) -> Loader:
         return lambda columns: self.table(name, columns)
