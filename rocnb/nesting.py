@@ -19,7 +19,7 @@ def depths(parent: np.ndarray) -> np.ndarray:
     """How many intervals lie around each, given the result of `parents`."""
     depth = (parent >= 0).astype(np.int32)
     for ancestor in _ancestors(parent):
-        depth += np.append(depth, 0)[ancestor]
+        depth += np.append(depth, np.int32(0))[ancestor]
     return depth
 
 

@@ -31,6 +31,8 @@ class Attribution:
         derived = _DERIVED.get(name, ())
         if not derived or (columns is not None and set(derived).isdisjoint(columns)):
             return self._tables.table(name, columns)
+        if "thread" in derived and columns is not None and {"range", "range_id"}.isdisjoint(columns):
+            derived = ("thread", "correlation_id")  # which need no look at the ranges
         needed = None if columns is None else list(dict.fromkeys([*columns, "process", *derived]))
         events = self._tables.table(name, needed)
         if not len(events):
@@ -96,14 +98,15 @@ class Attribution:
         correlation = work["correlation_id"].mask((work["correlation_id"] == 0).fillna(False))
         keys = within_process(work.assign(correlation_id=correlation), "correlation_id")
         call = _through(self._public_call, positions(within_process(self._calls, "correlation_id"), keys))
-        # With no calls traced, the SDK gives work the correlation id of the range that it was launched in.
-        by_id = positions(within_process(self._ranges, "range_id"), keys)
-        rows = np.where(call >= 0, _through(self._range_of_call, call), by_id)
         origin = {
             "thread": work["thread"].fillna(pd.Series(take(self._calls["thread"], call))),
             "correlation_id": pd.Series(take(self._calls["correlation_id"], call)).fillna(correlation),
         }
-        return origin if work["range"].notna().any() else origin | self._named(rows)
+        if "range" not in work or work["range"].notna().any():
+            return origin
+        # With no calls traced, the SDK gives work the correlation id of the range that it was launched in.
+        by_id = positions(within_process(self._ranges, "range_id"), keys)
+        return origin | self._named(np.where(call >= 0, _through(self._range_of_call, call), by_id))
 
 
 def _through(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -51,6 +51,14 @@ def test_a_run_comes_back_as_it_was(files, tables, kind):
     assert profile.notices == []
 
 
+@pytest.mark.parametrize("kind", ["csv set", "rocpd", "pytorch"])
+def test_columns_are_the_same_whichever_are_read_first(files, kind):
+    profile = rocnb.load(files[kind])
+    for column in ("correlation_id", "thread", "range_id", "duration_ns"):
+        profile.tables.table("dispatches", [column])
+    assert_same_rows(profile.dispatches, rocnb.load(files[kind]).dispatches)
+
+
 def test_only_the_programs_name_is_taken_from_its_command(files):
     assert rocnb.load(files["rocpd"]).processes["name"].tolist() == ["python"]
 
