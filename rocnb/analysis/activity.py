@@ -90,7 +90,7 @@ def times_of(tables: Tables, table: str) -> tuple[np.ndarray, np.ndarray]:
 
 @once
 def _owners(tables: Tables) -> dict[str, np.ndarray]:
-    return {name: integers(tables.table(name, ["process"])["process"]) for name in ("dispatches", "copies")}
+    return {name: integers(tables.column(name, "process")) for name in ("dispatches", "copies")}
 
 
 @once
@@ -101,7 +101,7 @@ def by_device(tables: Tables) -> dict[int, Activity]:
 
 def _bounds(tables: Tables) -> tuple[int, int] | None:
     """The measured window, or else from the first GPU work to the last. Several hosts have none in common."""
-    if tables.table("processes", ["host"])["host"].nunique() > 1:
+    if tables.column("processes", "host").nunique() > 1:
         return None
     work = _work_times(tables).values()
     first = min(starts.min(where=ends > starts, initial=np.iinfo(np.int64).max) for starts, ends in work)
@@ -110,6 +110,7 @@ def _bounds(tables: Tables) -> tuple[int, int] | None:
     return int(first if start is None else start), int(last if end is None else end)
 
 
+@once
 def by_process(tables: Tables) -> dict[int, Activity]:
     """Each from its own first GPU work to its last, which needs no common clock."""
     return _activities(tables, _owners(tables)["dispatches"], _owners(tables)["copies"], None)

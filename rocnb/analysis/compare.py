@@ -195,7 +195,7 @@ def cautions(before: Tables, after: Tables) -> list[Notice]:
         for side, tables in (("Before", before), ("After", after))
         for notice in tables.notices
     ]
-    old, new = (set(tables.table("devices", ["gfx"])["gfx"].dropna()) for tables in (before, after))
+    old, new = (set(tables.column("devices", "gfx").dropna()) for tables in (before, after))
     if old and new and old != new:
         message = f"The runs were on different GPUs: {', '.join(sorted(old))} and {', '.join(sorted(new))}."
         found.append(Notice("different_gpus", message, "To judge a change of code, run both on one."))

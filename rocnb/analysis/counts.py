@@ -18,7 +18,7 @@ from rocnb.analysis.gpus import Gpu, gpus
 from rocnb.analysis.memo import once
 from rocnb.analysis.occupancy import LIMITS, occupancy, work_items
 from rocnb.columns import positions, within_process
-from rocnb.metrics.counters import unmeasured
+from rocnb.metrics.counters import unmeasured, unmodelled
 from rocnb.metrics.evaluation import evaluate
 from rocnb.metrics.formulas import LAUNCH_FACTS, Formula
 from rocnb.tables import Tables
@@ -100,14 +100,14 @@ class Counts:
     def __init__(
         self, tables: Tables, gpu: Gpu, rows: np.ndarray, readings: Readings, by: str | None
     ) -> None:
-        self.gpu = gpu
+        self.gpu, self.emulated = gpu, tables.meta.emulated
         planned = _planned(tables, gpu)
         seen = np.flatnonzero(np.bincount(readings.slot))
         self.names = {readings.slots[slot][1] for slot in seen}.union(*planned)
         self.passes = max(len(planned), len({readings.slots[slot][0] for slot in seen}))
         shapes = np.full(tables.rows("dispatches"), -1)
         facts = _launch_facts(tables)
-        kernels = tables.table("dispatches", ["kernel"])["kernel"].cat.codes.to_numpy()
+        kernels = tables.column("dispatches", "kernel").cat.codes.to_numpy()
         shapes[rows] = _shapes(tables, rows)
         rows = rows[np.bincount(shapes[readings.dispatch], minlength=shapes.max() + 1)[shapes[rows]] > 0]
         readings = self._measured(readings)
@@ -153,6 +153,7 @@ class Counts:
             if total:
                 totals[name] += total
         self.gated = set(unmeasured(totals, self.gpu.gfx, self.gpu.level))
+        self.gated |= set(unmodelled(totals) if self.emulated else ())
         if not self.gated:
             return readings
         return readings.where(np.array([name not in self.gated for _, name in readings.slots])[readings.slot])

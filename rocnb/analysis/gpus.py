@@ -50,7 +50,7 @@ def gpus(tables: Tables) -> tuple[list[Gpu], np.ndarray]:
             if any(kind.label == gpu.label for kind in kinds):
                 gpu.label += f" (device {gpu.devices[0]})"
             kinds.append(gpu)
-    devices = tables.table("dispatches", ["device"])["device"].to_numpy("int64", na_value=-1)
+    devices = tables.column("dispatches", "device").to_numpy("int64", na_value=-1)
     positions = np.full(len(devices), len(kinds))
     if len(kinds) == 1:
         positions[devices == -1] = 0

@@ -179,7 +179,7 @@ def gpu_of(tables: Tables, events: pd.DataFrame) -> np.ndarray:
     """Each event's device. One that names none belongs to the GPU that ran the kernels, if just one did."""
     devices = integers(events["device"])
     if events["device"].hasnans:
-        used = tables.table("dispatches", ["device"])["device"].dropna().unique()
+        used = tables.column("dispatches", "device").dropna().unique()
         if len(used) == 1:
             return np.where(devices == UNKNOWN, used[0], devices)
     return devices

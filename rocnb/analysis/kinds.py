@@ -60,13 +60,13 @@ def codes(names: pd.Series) -> np.ndarray:
 
 @once
 def call_kinds(tables: Tables) -> np.ndarray:
-    names = tables.table("calls", ["name"])["name"]
+    names = tables.column("calls", "name")
     return np.array([*map(_call, names.cat.categories), Call.OTHER], np.int8)[codes(names)]
 
 
 @once
 def kernel_kinds(tables: Tables) -> np.ndarray:
-    names = tables.table("dispatches", ["kernel"])["kernel"]
+    names = tables.column("dispatches", "kernel")
     return np.array([*map(kernel_kind, names.cat.categories), Kernel.COMPUTE], np.int8)[codes(names)]
 
 

@@ -82,7 +82,7 @@ def _depths(parents: np.ndarray) -> np.ndarray:
 @once
 def labels(tables: Tables) -> tuple[np.ndarray, pd.Index]:
     """Each range's place among the labels, in which `ProfilerStep#7` and `step 7` lose their numbers."""
-    names = tables.table("ranges", ["name"])["name"]
+    names = tables.column("ranges", "name")
     known = pd.Series([*names.cat.categories, ""], dtype=object)
     plain = known.str.replace(_STEP_NUMBER, r"\1", regex=True, case=False)
     places, distinct = pd.factorize(plain)
@@ -91,5 +91,5 @@ def labels(tables: Tables) -> tuple[np.ndarray, pd.Index]:
 
 def of_kind(tables: Tables, *kinds: str) -> np.ndarray:
     """Which ranges are of these kinds. One whose source gives no kind is the user's."""
-    column = tables.table("ranges", ["kind"])["kind"]
+    column = tables.column("ranges", "kind")
     return np.isin([*column.cat.categories, "user"], kinds)[codes(column)]

@@ -32,7 +32,7 @@ def operator_kernels(tables: Tables) -> pd.DataFrame:
 def range_totals(tables: Tables, chosen: np.ndarray) -> pd.DataFrame:
     """The chosen ranges by label. `self_gpu_ns` leaves out the chosen ranges nested in each."""
     tree, (places, names) = range_tree(tables), labels(tables)
-    kinds = tables.table("ranges", ["kind"])["kind"]
+    kinds = tables.column("ranges", "kind")
     kind_names = np.array([*kinds.cat.categories, "user"], object)
     keys, distinct = pd.factorize(places[chosen] * len(kind_names) + codes(kinds)[chosen] % len(kind_names))
     group = np.full(len(chosen) + 1, NO_ROW)

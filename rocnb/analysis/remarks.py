@@ -55,7 +55,10 @@ class Notes:
 
     def _reasons(self, used: tuple[str, ...], inputs: Inputs, missing: np.ndarray) -> Iterator[Remark]:
         found = self._counts
-        if gated := [name for name in used if name in found.gated]:
+        gated = [name for name in used if name in found.gated]
+        if gated and found.emulated:
+            yield Remark(missing, "Not measured: the emulator does not count {}.", (gated[0],))
+        elif gated:
             yield Remark(missing, _GATED, (gated[0], found.gpu.gfx, UNGATING))
         elif absent := [name for name in used if name not in found.names and name not in found.facts]:
             yield Remark(missing, "Not measured: the profile lacks {}.", (", ".join(absent),))

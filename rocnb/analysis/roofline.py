@@ -41,6 +41,7 @@ _WORK = {
 }
 _LACKS = {"gfx908": ("matrix_f64", "matrix_f8", "matrix_f6f4"), "gfx90a": ("matrix_f8", "matrix_f6f4")}
 _RESOURCES = {"Memory": "memory bandwidth", "LDS": "LDS bandwidth, bank conflicts included"}
+_MEASURED = "measured, from roofline.csv"
 _ESSENTIAL = ("fabric_bytes", "vector_f32", "vector_any")
 
 
@@ -65,7 +66,7 @@ class Roofline(NamedTuple):
 @once
 def rooflines(tables: Tables) -> list[Roofline]:
     """One for each kind of GPU that counted any traffic or work. Kernels are in the order of `counts`."""
-    kernels = tables.table("dispatches", ["kernel"])["kernel"]
+    kernels = tables.column("dispatches", "kernel")
     found = [_roofline(Meter(each, "kernel"), kernels) for each in counts(tables, "kernel")]
     return [roofline for roofline in found if roofline]
 
@@ -126,7 +127,7 @@ def _ceilings(gpu: Gpu) -> list[Ceiling]:
     for term, (name, formula) in formulas.items():
         if family(gpu.gfx) != "any" and term in gpu.terms and term not in lacks:
             if measured := gpu.terms.get(f"measured_{term}"):
-                ceilings.append(Ceiling(term, name, float(measured), "measured, from roofline.csv"))
+                ceilings.append(Ceiling(term, name, float(measured), _MEASURED))
             else:
                 peak = gpu.figure(formula)
                 ceilings.append(
@@ -159,8 +160,11 @@ def _verdict(ceilings: list[Ceiling], rates: dict[str, tuple[float, str]]) -> tu
     if share >= BOUND:
         return nearest, share, f"Bound by {nearest}: it reaches {share:.0%} of that ceiling."
     reached = "under 1%" if share < 0.01 else f"{share // 0.01:.0f}%"
+    if all(ceiling.source == _MEASURED for ceiling in ceilings if ceiling.term in _ESSENTIAL):
+        reached += " of its measured peak"
     best = f"The nearest ceiling is {nearest}, at {reached}." if nearest else ""
     if unjudged:
         resource, reason = unjudged[0]
-        return None, share, " ".join(filter(None, [f"Cannot tell without {resource}.", reason, best]))
+        unknown = f"Cannot tell what bounds it, as its use of {resource} is unknown."
+        return None, share, " ".join(filter(None, [unknown, reason, best]))
     return "latency", share, f"Bound by latency, or by too little work to fill the GPU. {best}"

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from rocnb.analysis.activity import by_process, times_of
 from rocnb.analysis.intervals import groups, integers
-from rocnb.analysis.links import sums
+from rocnb.analysis.links import NO_ROW, launch_rows, sums
 from rocnb.analysis.memo import once
 from rocnb.analysis.nesting import labels, of_kind, range_tree
 from rocnb.tables import Tables
@@ -18,15 +19,16 @@ _LEAST_EXCESS = 0.2  # of the median: among very even steps, a slight difference
 def steps(tables: Tables) -> pd.DataFrame:
     """One row for each step. Its time runs from when it could start until its GPU work had ended."""
     tree, (places, names) = range_tree(tables), labels(tables)
-    processes = tables.table("ranges", ["process"])["process"]
+    processes = tables.column("ranges", "process")
     rows = _step_rows(tables)
     rows = rows[np.lexsort((tree.starts[rows], integers(processes)[rows]))]
     numbers, elapsed, medians = np.zeros((3, len(rows)), np.int64)
     phases = np.empty(len(rows), object)
-    for part in groups(integers(processes)[rows]).values():
+    for process, part in groups(integers(processes)[rows]).items():
         starts, finishes = tree.starts[rows[part]], np.maximum.accumulate(tree.finishes[rows[part]])
         # The host may run far ahead of the GPU, so a step waits for the work of the one before.
-        elapsed[part] = finishes - np.maximum(starts, np.append(starts[0], finishes[:-1]))
+        free = min(_backlog_end(tables, process, starts[0]), finishes[0])
+        elapsed[part] = finishes - np.maximum(starts, np.append(free, finishes[:-1]))
         numbers[part], phases[part] = np.arange(len(starts)), _phases(elapsed[part])
         medians[part] = np.median(elapsed[part][phases[part] == "steady"])
     gpu_ns = pd.array(tree.gpu_ns[rows], "Int64")
@@ -48,12 +50,25 @@ def steps(tables: Tables) -> pd.DataFrame:
     )
 
 
+def _backlog_end(tables: Tables, process: int, start: int) -> int:
+    """When the GPU had finished the kernels that stood ahead of those launched from `start` on."""
+    if not tables.rows("calls") or process not in (activities := by_process(tables)):
+        return start
+    rows = activities[process].dispatches
+    launches = launch_rows(tables)["dispatches"][rows]
+    later = (launches != NO_ROW) & (times_of(tables, "calls")[0][launches] >= start)
+    if not later.any() or later[0]:
+        return start
+    starts, ends = times_of(tables, "dispatches")
+    return min(ends[rows[: later.argmax()]].max(), starts[rows[later.argmax()]])
+
+
 def _step_rows(tables: Tables) -> np.ndarray:
     """Of the user's ranges that repeat within a process and launch work, those that take the most time."""
     tree, (places, names) = range_tree(tables), labels(tables)
     rows = np.flatnonzero(of_kind(tables, "user") & (tree.ends > tree.starts) & tree.outermost(places))
     repeats = np.zeros(len(names), np.int64)
-    for part in groups(integers(tables.table("ranges", ["process"])["process"])[rows]).values():
+    for part in groups(integers(tables.column("ranges", "process"))[rows]).values():
         repeats = np.maximum(repeats, sums(places[rows[part]], 1, len(names)))
     time = sums(places[rows], np.maximum(tree.ends - tree.starts, tree.gpu_ns)[rows], len(names))
     time[repeats < FEWEST_STEPS] = 0

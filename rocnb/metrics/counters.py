@@ -56,6 +56,12 @@ def gated(names: Iterable[str], gfx: str, level: str | None) -> list[str]:
     return [name for name in names if name.partition("_")[0] in _WITNESSES]
 
 
+def unmodelled(totals: Mapping[str, float]) -> list[str]:
+    """On an emulator, the counters of blocks in which nothing moved, such as its caches."""
+    running = {name.partition("_")[0] for name, total in totals.items() if total > 0}
+    return [name for name in totals if name.partition("_")[0] not in running]
+
+
 def unmeasured(totals: Mapping[str, float], gfx: str, level: str | None) -> list[str]:
     """The counters whose zeros mean nothing, given each counter's total over a whole recording.
 

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from markupsafe import Markup
@@ -22,6 +22,7 @@ _INLINE_TIMELINE_BYTES, _REPORT_TIMELINE_BYTES = 1_500_000, 20_000_000
 _TEXT_ROWS, _INLINE_ROWS, _REPORT_ROWS = 10, 250, 5000
 _PLOT_FACTOR = 4  # the plot of intervals runs from this much faster to this much slower
 _LEAST_METRIC_CHANGE = 0.02
+_NOTHING_TO_COMPARE = "No GPU time to compare. One profile or both have no timed GPU work."
 
 
 def text(changes: Changes) -> str:
@@ -46,29 +47,36 @@ def write_report(changes: Changes, path: Path, title: str | None = None, redact:
     return path
 
 
-def _verdicts(changes: Changes) -> list[tuple[str, str, str]]:
-    """A heading, the figures and a tone, for GPU time and for wall time."""
+class _Verdict(NamedTuple):
+    noun: str
+    word: str
+    change: str
+    times: str
+    doubt: str
+
+
+def _verdicts(changes: Changes) -> list[_Verdict]:
+    """For GPU time and for wall time, where both profiles have them."""
+    measured = all(side.meta.start_ns is not None for side in (changes.before, changes.after))
     found = []
     for noun, total, remedy in (
         ("GPU time", changes.total, f"A verdict needs {BATCHES} launches of each kernel."),
-        ("Wall time", changes.wall, "Repeat the work in a loop for a verdict."),
+        ("Wall time" if measured else "GPU span", changes.wall, "Repeat the work in a loop for a verdict."),
     ):
         if total.before_ns and total.after_ns:
             times = f"{units.duration(total.before_ns)} → {units.duration(total.after_ns)}"
-            sure = f". {remedy}" if total.verdict == TOO_FEW else f" ({_range(total.low, total.high)})."
-            found.append(
-                (
-                    f"{noun}: {total.verdict}.",
-                    f"{times}, {_signed(total.change)}{sure}",
-                    _TONES[total.verdict],
-                )
-            )
-    return found or [("No GPU time to compare.", "One profile or both have no timed GPU work.", "warn")]
+            doubt = remedy if total.verdict == TOO_FEW else f"({_range(total.low, total.high)})"
+            found.append(_Verdict(noun, total.verdict, _signed(total.change), times, doubt))
+    return found
 
 
 def _opening(changes: Changes) -> list[str]:
     notices = [f"! {notice}" for notice in changes.cautions[:MOST_NOTICES]]
-    return [f"{heading} {figures}" for heading, figures, _ in _verdicts(changes)] + notices
+    said = [
+        f"{noun}: {word}. {times}, {change}" + (f". {doubt}" if word == TOO_FEW else f" {doubt}.")
+        for noun, word, change, times, doubt in _verdicts(changes)
+    ]
+    return (said or [_NOTHING_TO_COMPARE]) + notices
 
 
 def _signed(change: Any) -> str:
@@ -121,6 +129,14 @@ def _static(changes: Changes) -> Markup:
     return render("plain.html", lines=_opening(changes), tables=_short_tables(changes))
 
 
+def _opening_tab(tables: dict[str, pd.DataFrame]) -> str | None:
+    """A fix on the host changes ranges and no kernel."""
+    filled = [noun for noun, table in tables.items() if len(table)]
+    judged = (noun for noun in filled if "verdict" in tables[noun])
+    changed = [noun for noun in judged if not tables[noun]["verdict"].isin([NOISE, TOO_FEW]).all()]
+    return next(iter(changed or filled), None)
+
+
 def _page(changes: Changes, title: str, rows: int, timeline_bytes: int) -> str:
     metrics = changes.metrics
     metrics = metrics[~(metrics["change"].abs() < _LEAST_METRIC_CHANGE)]
@@ -131,6 +147,8 @@ def _page(changes: Changes, title: str, rows: int, timeline_bytes: int) -> str:
         "comparison.html",
         title=title,
         verdicts=_verdicts(changes),
+        opening=_opening_tab(tables),
+        nothing_to_compare=_NOTHING_TO_COMPARE,
         notices=changes.cautions[:MOST_NOTICES],
         tables={
             noun: (table[:rows].to_dict("records"), len(table))

@@ -163,7 +163,7 @@ def _names(label: str, suggestions: list[str]) -> widgets.Combobox:
 
 
 def _devices(tables: Tables) -> widgets.Dropdown:
-    columns = (tables.table(name, ["device"])["device"] for name in ("dispatches", "copies"))
+    columns = (tables.column(name, "device") for name in ("dispatches", "copies"))
     used = sorted({int(device) for column in columns for device in column.dropna().unique()})
     options = [("All", _ALL), *((f"GPU {device}", device) for device in used)]
     return widgets.Dropdown(options=options, disabled=not used, **_look("Device", "1 1 130px"))

@@ -72,9 +72,9 @@ def _trust(tables: Tables) -> str:
     if not any(map(tables.rows, ("dispatches", "copies", "samples", "counters"))):
         said.append("No GPU work was recorded." if notices else "It holds no GPU work.")
     if meta.emulated:
-        said.append("The GPU was emulated, so times say nothing of real hardware.")
+        said.append("Its times say nothing of real hardware.")
     if meta.serialized:
-        said.append("Kernels ran one at a time to be counted, so gaps and overlap mean nothing.")
+        said.append("As kernels were counted, gaps and overlap mean nothing.")
     return " ".join(said)
 
 
@@ -96,7 +96,7 @@ def _busy(tables: Tables, recorded: int | None) -> Figure:
 
 
 def _kernels(tables: Tables) -> Figure:
-    times = tables.table("dispatches", ["duration_ns"])["duration_ns"]
+    times = tables.column("dispatches", "duration_ns")
     untimed = int(times.isna().sum())
     notes = [units.duration(times.sum())] if untimed < len(times) else []
     notes += [f"{untimed:,} untimed"] if untimed else []
@@ -125,9 +125,7 @@ def _devices(tables: Tables) -> list[Figure]:
     if not tables.rows("devices"):
         return []
     devices = tables.table("devices", ["device", "name", "gfx"])
-    used = {
-        key for name in ("dispatches", "copies") for key in tables.table(name, ["device"])["device"].unique()
-    }
+    used = {key for name in ("dispatches", "copies") for key in tables.column(name, "device").unique()}
     known = list(zip(*(column.tolist() for _, column in devices.items()), strict=True))
     chosen = [row for row in known if row[0] in used - {pd.NA}] or known
     models = [[text for text in row[1:] if not pd.isna(text) and text] for row in chosen]

@@ -84,7 +84,7 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
 
 @once
 def kernel_labels(tables: Tables) -> dict[str, str]:
-    return short_names(tables.table("dispatches", ["kernel"])["kernel"].cat.categories.tolist())
+    return short_names(tables.column("dispatches", "kernel").cat.categories.tolist())
 
 
 @lru_cache(maxsize=4096)

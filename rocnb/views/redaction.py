@@ -65,7 +65,7 @@ def redacted(tables: Tables) -> Tables:
 
 def _texts(tables: Tables, column: str) -> list[str]:
     having = [name for name in SCHEMA if column in SCHEMA[name]]
-    return [text for name in having for text in tables.table(name, [column])[column].cat.categories]
+    return [text for name in having for text in tables.column(name, column).cat.categories]
 
 
 def _whole_words(texts: Iterable[str]) -> re.Pattern[str]:

@@ -120,3 +120,9 @@ def test_the_rank_with_the_shortest_collectives_is_the_straggler(recordings):
     # All eight ran on one machine, which their files do not say, so the true offsets are zero.
     assert (ranks["clock_offset_ns"].abs() <= ranks["clock_error_ns"]).all()
     pd.testing.assert_frame_equal(rocnb.summarize(folder).ranks(), ranks)
+
+
+def test_work_queued_before_the_first_step_does_not_make_it_a_warm_up(recordings):
+    steps = rocnb.load(recordings / "pytorch/mi300x-resnet-rccl").breakdown("step")
+    assert steps["phase"].tolist() == ["steady"] * 3
+    assert steps["elapsed_ns"].between(18e6, 20e6).all()

@@ -76,7 +76,9 @@ def command(page, name, **arguments):
 
 
 def output(page, index):
-    frame = page.locator(".rocnb iframe:visible").nth(index)
+    # Frames get their height in any order, so the nth visible one is not always the nth output.
+    frame = page.locator(".rocnb:visible iframe").nth(index)
+    expect(frame).to_be_visible(timeout=60_000)
     frame.scroll_into_view_if_needed()
     return Shown(frame.element_handle().content_frame())
 

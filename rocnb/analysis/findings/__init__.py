@@ -52,7 +52,7 @@ def measured_ns(tables: Tables) -> int:
     """The time of which a saving is a share: the wall time, or only the kernels' if gaps mean nothing."""
     if gaps_are_real(tables):
         return max((activity.wall_ns for activity in by_device(tables).values()), default=0)
-    return int(tables.table("dispatches", ["duration_ns"])["duration_ns"].sum())
+    return kernels.busiest_ns(tables)
 
 
 def _all(tables: Tables) -> Iterator[Finding]:
@@ -64,6 +64,8 @@ def _all(tables: Tables) -> Iterator[Finding]:
                 gaps = Gaps(tables, device)
                 for rule in (*host.RULES, *transfers.RULES):
                     yield from rule(gaps)
+    # Waiting is read from the collectives' durations, which selecting a range or a kernel leaves as they are.
+    if not tables.meta.details.get("work_missing"):
         yield from stragglers.straggler(tables)
     for kernel in kernels.heavy_kernels(tables):
         for kernel_rule in (*kernels.RULES, *limits.RULES):

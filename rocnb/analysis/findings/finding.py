@@ -40,7 +40,7 @@ def place(tables: Tables, table: str, row: int, /, **instead: Any) -> dict[str, 
 
 
 def name_of(tables: Tables, table: str, row: int) -> str:
-    name = tables.table(table, ["name"])["name"].iat[row]
+    name = tables.column(table, "name").iat[row]
     return "(unnamed)" if pd.isna(name) else str(name)
 
 

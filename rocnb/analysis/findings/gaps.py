@@ -28,14 +28,14 @@ _LAUNCH_GAP_NS = 250 * US
 
 @once
 def _ranges_by_process(tables: Tables) -> dict[int, np.ndarray]:
-    processes = integers(tables.table("ranges", ["process"])["process"])
+    processes = integers(tables.column("ranges", "process"))
     every = np.arange(len(processes))
     return {process: every[rows] for process, rows in groups(processes).items()}
 
 
 @once
 def _compiling_ranges(tables: Tables) -> np.ndarray:
-    names = tables.table("ranges", ["name"])["name"]
+    names = tables.column("ranges", "name")
     return np.array([*(bool(_COMPILING.search(name)) for name in names.cat.categories), False])[codes(names)]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from rocnb.analysis.activity import idle_causes, times_of
 from rocnb.analysis.findings.finding import MS, REPEATED, US, Finding, costly_sites, name_of, place, site_keys
 from rocnb.analysis.findings.gaps import Gaps
+from rocnb.analysis.intervals import union
 from rocnb.analysis.kinds import Call
 from rocnb.analysis.links import NO_ROW, launch_rows
 from rocnb.analysis.nesting import range_tree
@@ -15,6 +16,7 @@ from rocnb.units import duration, percent, plural
 _LAUNCH_BOUND_SHARE, _STARVED_SHARE = 0.1, 0.15
 _STARVED_GAP_NS = 20 * US
 _LONG_LEAD_IN_NS = 50 * MS
+_LONGEST_TITLED_NAME = 60
 
 
 def compilation(gaps: Gaps) -> Iterator[Finding]:
@@ -112,9 +114,11 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
         return
     worst = int(costs.argmax())
     busy_with = _range_over(gaps, worst)
+    # The finding's line is the launch that came late, so the title names the range that held it up.
+    culprit = f" in {busy_with}" if busy_with and _mostly_in(gaps, busy_with, costs) else ""
     yield Finding(
         "starved",
-        "The GPU waits for host code" if causes else "The GPU is often idle",
+        f"The GPU waits for host code{culprit}" if causes else "The GPU is often idle",
         costs.sum(),
         f"It had nothing to run for {percent(costs.sum() / gaps.wall_ns)} of the time, in "
         f"{plural(len(costs[costs > 0]), 'gap')}. The longest took {duration(gaps.time.lengths[worst])}"
@@ -137,6 +141,13 @@ def _range_over(gaps: Gaps, gap: int) -> str | None:
     if not len(rows):
         return None
     return name_of(gaps.tables, "ranges", gaps.ranges[rows[(ends - starts)[rows].argmin()]])
+
+
+def _mostly_in(gaps: Gaps, name: str, costs: np.ndarray) -> bool:
+    tree = range_tree(gaps.tables)
+    rows = gaps.ranges[(gaps.tables.column("ranges", "name") == name).to_numpy()[gaps.ranges]]
+    covered = union(tree.starts[rows], tree.ends[rows]).coverage(gaps.time.starts, gaps.time.ends)
+    return len(name) <= _LONGEST_TITLED_NAME and 2 * np.minimum(covered, costs).sum() > costs.sum()
 
 
 RULES = (compilation, launch_bound, synchronisation, allocation, starved)

@@ -35,7 +35,7 @@ class Heavy:
     rows: np.ndarray
     durations: np.ndarray
     share: float  # of all kernel time or, where nothing was timed, of all launches
-    parallel: float  # how many GPUs share the work, so that saving 1 ns on each counts once
+    parallel: float  # how many GPUs or ranks share the work, so that saving 1 ns on each counts once
 
     @property
     def editable(self) -> bool:
@@ -54,7 +54,7 @@ class Heavy:
         )
 
     def column(self, tables: Tables, name: str, missing: int = 0) -> np.ndarray:
-        return integers(tables.table("dispatches", [name])[name].iloc[self.rows], missing)
+        return integers(tables.column("dispatches", name).iloc[self.rows], missing)
 
     def workgroups(self, tables: Tables) -> np.ndarray:
         """For each launch, or 0 where its shape is unknown."""
@@ -72,16 +72,27 @@ class Heavy:
 
 
 @once
+def busiest_ns(tables: Tables) -> int:
+    """The kernel time of the GPU that has most. Ranks that share a GPU run side by side too."""
+    ranked = tables.column("processes", "process")[tables.column("processes", "rank").notna()]
+    workers = integers(tables.column("dispatches", "device"))
+    if len(ranked) > 1:
+        processes = integers(tables.column("dispatches", "process"))
+        workers = (workers << 32) + np.where(np.isin(processes, integers(ranked)), processes, 0)
+    starts, ends = times_of(tables, "dispatches")
+    return int(np.bincount(pd.factorize(workers)[0], np.maximum(ends - starts, 0)).max(initial=0))
+
+
+@once
 def heavy_kernels(tables: Tables) -> list[Heavy]:
-    dispatches = tables.table("dispatches", ["kernel", "device"])
-    names, places = dispatches["kernel"].cat.categories, codes(dispatches["kernel"])
+    kernels = tables.column("dispatches", "kernel")
+    names, places = kernels.cat.categories, codes(kernels)
     starts, ends = times_of(tables, "dispatches")
     durations = np.maximum(ends - starts, 0)
     totals = sums(places, durations if durations.any() else 1, len(names))
     if not totals.any():
         return []
-    by_device = np.bincount(pd.factorize(integers(dispatches["device"]))[0], durations)
-    parallel = by_device.sum() / by_device.max() if durations.any() else 1
+    parallel = durations.sum() / busiest_ns(tables) if durations.any() else 1
     return [
         Heavy(names[index], rows, durations[rows], totals[index] / totals.sum(), parallel)
         for index in np.flatnonzero(totals >= LEAST_SHARE * totals.sum()).tolist()
@@ -127,7 +138,7 @@ def scratch(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
 def autotuning(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
     """A tuner loads several builds of one kernel, and times each in turn."""
     bounds = window(tables)
-    loads = integers(tables.table("code_objects", ["time_ns"])["time_ns"])
+    loads = integers(tables.column("code_objects", "time_ns"))
     if not bounds or np.count_nonzero(loads >= bounds[0]) < _FEWEST_VARIANTS:
         return
     starts, ends = (times[kernel.rows] for times in times_of(tables, "dispatches"))

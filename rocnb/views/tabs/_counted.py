@@ -34,7 +34,7 @@ _ABSENT = ("not measured", "undefined")
 class Sheet:
     def __init__(self, tables: Tables, found: Counts, roofline: Roofline | None) -> None:
         self.gpu = found.gpu
-        kernels = tables.table("dispatches", ["kernel"])["kernel"].take(found.rows)
+        kernels = tables.column("dispatches", "kernel").take(found.rows)
         self.kernels: list[str] = kernels.astype(object).fillna("").tolist()
         self._labels = kernel_labels(tables)
         self._meter = Meter(found, "kernel")

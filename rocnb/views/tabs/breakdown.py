@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rocnb.analysis.memo import once
 from rocnb.tables import Tables
 from rocnb.units import duration, percent, plural
 
@@ -43,7 +44,8 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
 
 def brief(tables: Tables) -> list[str]:
     said = []
-    for gpu in [] if tables.meta.serialized else _gpus(tables)[:_BRIEF_GPUS]:
+    gpus = [] if tables.meta.serialized else _gpus(tables)
+    for gpu in gpus[:_BRIEF_GPUS]:
         parts, causes = (
             ", ".join(
                 f"{label.lower()} {percent(gpu[name] / gpu['wall_ns'])}"
@@ -54,12 +56,15 @@ def brief(tables: Tables) -> list[str]:
         )
         name = "GPU" if gpu["device"] is None else f"GPU {gpu['device']}"
         said.append(f"{name}: {parts}" + (f" ({causes})" if causes else ""))
+    if rest := len(gpus[_BRIEF_GPUS:]):
+        said.append(f"breakdown() has {plural(rest, 'more GPU')}.")
     if said and (steps := _steps(tables)):
         apart = f", without {steps['apart']}" if steps["apart"] else ""
         said.append(f"{steps['name']}: median {duration(steps['median_ns'])} over {steps['steady']}{apart}")
     return said
 
 
+@once
 def _gpus(tables: Tables) -> list[dict[Any, Any]]:
     if not (tables.rows("dispatches") or tables.rows("copies")):
         return []
@@ -68,6 +73,7 @@ def _gpus(tables: Tables) -> list[dict[Any, Any]]:
     return [gpu for gpu in device_times(tables) if gpu["wall_ns"]]
 
 
+@once
 def _steps(tables: Tables) -> dict[str, Any] | None:
     """Those of the first process."""
     if not tables.rows("ranges"):

@@ -20,7 +20,8 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
 
     if not (found := ranked(tables)):
         return None
-    return {"first": found[:_OPEN_ROWS], "more": found[_OPEN_ROWS:], "whole": measured_ns(tables)}
+    shown = _OPEN_ROWS + (len(found) == _OPEN_ROWS + 1)  # "1 more" would take the same room
+    return {"first": found[:shown], "more": found[shown:], "whole": measured_ns(tables)}
 
 
 def brief(tables: Tables) -> list[str]:
@@ -28,7 +29,7 @@ def brief(tables: Tables) -> list[str]:
         return []
     from rocnb.analysis.findings import measured_ns, ranked
 
-    said = []
+    said, advised = [], set()
     for finding in ranked(tables)[:_BRIEF_ROWS]:
         where = [
             kernel_labels(tables).get(finding.kernel, finding.kernel) if finding.kernel else None,
@@ -38,7 +39,8 @@ def brief(tables: Tables) -> list[str]:
         if finding.saving_ns is not None:
             share = percent(finding.saving_ns / (measured_ns(tables) or float("nan")))
             text = f"Up to {duration(finding.saving_ns)} ({share}): {text}"
-        said.append(f"{text}. {finding.advice}")
+        said.append(f"{text}." if finding.advice in advised else f"{text}. {finding.advice}")
+        advised.add(finding.advice)
     return said
 
 

@@ -12,7 +12,7 @@ _KERNELS_PER_ROW = 8
 
 
 def context(tables: Tables, budget: int) -> dict[str, Any] | None:
-    if not set(tables.table("ranges", ["kind"])["kind"].cat.categories) - {"user"}:
+    if not set(tables.column("ranges", "kind").cat.categories) - {"user"}:
         return None
     from rocnb.analysis.operators import operator_kernels, operators
 
@@ -28,6 +28,6 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
     return {
         "rows": list(shown.itertuples()),
         "kernels": kernels,
-        "total_ns": tables.table("dispatches", ["duration_ns"])["duration_ns"].sum() or float("nan"),
+        "total_ns": tables.column("dispatches", "duration_ns").sum() or float("nan"),
         "hidden": len(table) - len(shown),
     }

@@ -1,10 +1,14 @@
-"""Host time by range."""
+"""Host and GPU time by range."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rocnb.analysis.intervals import window
+from rocnb.analysis.kinds import codes
+from rocnb.analysis.links import NO_ROW, sums
+from rocnb.analysis.nesting import range_tree
 from rocnb.tables import Tables
 from rocnb.views.listing import listing, ranges
 
@@ -20,4 +24,15 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
     # Ranges nest, so their sum is no whole to take a share of.
     wall = (end - start) * max(events["process"].nunique(), 1)
     table = ranges(tables)
-    return listing(events, table.assign(share=table["total_ns"].astype("float64") / (wall or np.nan)), budget)
+    shares = table["total_ns"].astype("float64") / (wall or np.nan)
+    table = table.assign(share=shares, gpu_ns=_gpu_ns(tables, table["name"]))
+    return {**listing(events, table, budget), "launches": range_tree(tables).gpu_ns.any()}
+
+
+def _gpu_ns(tables: Tables, wanted: pd.Series) -> np.ndarray:
+    """Missing for a name that launched nothing timed. A range inside another of its name counts once."""
+    tree, names = range_tree(tables), tables.column("ranges", "name")
+    outer = np.where(tree.outermost(codes(names)), codes(names), NO_ROW)
+    times = np.append(sums(outer, tree.gpu_ns, len(names.cat.categories)), 0)
+    times = times[names.cat.categories.get_indexer(pd.Index(wanted))]
+    return np.where(times > 0, times, np.nan)

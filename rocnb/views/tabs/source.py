@@ -35,6 +35,7 @@ def context(tables: Tables, budget: int) -> dict[str, Any] | None:
         "works": inclusive,
         "unattributed": own.get(UNATTRIBUTED),
         "total_ns": sum(work.dispatches.ns or 0 for work in own.values()),
+        "copied": any(work.copies.count for work in own.values()),
         "most_kernels": _KERNELS_PER_LINE,
         "hidden": len(known) - len(kept),
         "inferred": any(work.inferred for work in own.values()),

@@ -1,0 +1,39 @@
+"""Answers on what rocnb's own notebooks recorded."""
+
+import rocnb
+from rocnb import demo
+from rocnb.views import comparison, tabs
+
+
+def test_the_straggler_outlives_a_selection_and_no_saving_exceeds_the_time_taken():
+    steps = demo.recording("job").select(range="step")
+    found = steps.findings()
+    assert found["title"][0] == "The other ranks wait for rank 5"
+    assert "small_grid" in set(found["rule"])
+    assert (found["saving_ns"] < steps.ranks()["wall_ns"].max()).all()
+
+
+def test_a_starved_gpu_names_the_range_that_it_waits_for():
+    assert demo.recording("before").findings()["title"][0] == "The GPU waits for host code in load_batch"
+
+
+def test_what_the_emulator_does_not_count_is_missing_and_a_counted_zero_stays():
+    metrics = demo.recording("counted").metrics()
+    plain = metrics[metrics["kernel"].str.startswith("plain")].drop_duplicates("metric").set_index("metric")
+    assert plain["value"].isna()["Fabric Bandwidth"]
+    assert "the emulator does not count" in plain["note"]["Fabric Bandwidth"]
+    assert plain["value"]["LDS"] == 0
+
+
+def test_the_ranges_tab_has_the_gpu_time_of_each():
+    tour = demo.recording("tour")
+    shown = {row["name"]: row["gpu_ns"] for row in tabs.parts()["ranges"].context(tour.tables, 10**6)["rows"]}
+    assert shown["forward"] == tour.select(range="forward").dispatches["duration_ns"].sum()
+    assert shown["step"] == tour.dispatches["duration_ns"].sum()
+    assert f'data-value="{shown["forward"]:.0f}"' in tabs.render("ranges", tour.tables)
+
+
+def test_a_comparison_opens_on_what_changed():
+    changed = rocnb.compare(demo.recording("before"), demo.recording("after"))
+    assert comparison._opening_tab({"kernel": changed.kernels(), "range": changed.ranges()}) == "range"
+    assert comparison._opening_tab({"kernel": changed.kernels(), "range": changed.kernels()}) == "kernel"
