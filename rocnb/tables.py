@@ -79,6 +79,7 @@ class Tables(TablesByName):
         self._unread = dict(data or {})
         self._read: dict[str, dict[str, pd.Series]] = {name: {} for name in SCHEMA}
         self._rows: dict[str, int] = {}
+        self._holders: dict[str, Tables] = {}  # of the tables that a copy shares
 
     @cached_property
     def notices(self) -> list[Notice]:
@@ -93,6 +94,8 @@ class Tables(TablesByName):
         return self._columns(name, [column])[column]
 
     def _columns(self, name: str, columns: Sequence[str] | None) -> dict[str, pd.Series]:
+        if name in self._holders:
+            return self._holders[name]._columns(name, columns)
         read = self._read[name]
         unread = None if columns is None else [column for column in columns if column not in read]
         if name in self._unread and unread != []:
@@ -105,6 +108,8 @@ class Tables(TablesByName):
         return {column: read[column] for column in wanted}
 
     def rows(self, name: str) -> int:
+        if name in self._holders:
+            return self._holders[name].rows(name)
         if name not in self._rows:
             self._columns(name, [next(iter(SCHEMA[name]))])
         return self._rows.get(name, 0)
@@ -117,17 +122,15 @@ class Tables(TablesByName):
     ) -> Tables:
         """A copy with other tables or another `meta`, and with `notices` added. Nothing is read yet."""
         added = list(notices)
-        kept = {name: self._loader(name) for name in SCHEMA}
-        return Tables({**kept, **data}, meta or self.meta, lambda _: [*self.notices, *added])
+        copy = Tables(data, meta or self.meta, lambda _: [*self.notices, *added])
+        copy._holders = {name: self._holders.get(name, self) for name in SCHEMA if name not in data}
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, ({name: self.table(name) for name in SCHEMA}, self.meta, self.notices)
 
     def _whole(self, name: str) -> pd.DataFrame:
         return self.table(name)
-
-    def _loader(self, name: str) -> Loader:
-        return lambda columns: self.table(name, columns)
 
     def _load(self, name: str, columns: list[str] | None) -> None:
         source, read, schema = self._unread[name], self._read[name], SCHEMA[name]

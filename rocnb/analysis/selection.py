@@ -1,8 +1,9 @@
 """Cutting a profile down by time window, range, kernel, device or process."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,16 @@ def select(
         kept["samples"] = kept["samples"][_among(kept["samples"], kept["dispatches"], "dispatch_id")]
     if kernel is not None or range is not None:
         meta = replace(meta, details={**meta.details, "filtered": True})
-    return tables.replace(meta, (), **kept)
+    return tables.replace(meta, (), **{name: partial(_tidied, frame) for name, frame in kept.items()})
+
+
+def _tidied(frame: pd.DataFrame, columns: Sequence[str] | None) -> pd.DataFrame:
+    """A selection that is saved or sent on must not carry the names that were cut from it."""
+    wanted = frame if columns is None else frame[frame.columns.intersection(columns)]
+    texts = wanted.select_dtypes("category")
+    return wanted.assign(
+        **{str(name): values.cat.remove_unused_categories() for name, values in texts.items()}
+    )
 
 
 def matches(names: pd.Series, pattern: str) -> np.ndarray:
@@ -64,7 +74,7 @@ def matches(names: pd.Series, pattern: str) -> np.ndarray:
     return names.isin([name for name in known if search(name)]).to_numpy()
 
 
-def _inner(choose, measured: int | None, asked: int | None) -> int | None:  # type: ignore[no-untyped-def]
+def _inner(choose: Callable[..., int | None], measured: int | None, asked: int | None) -> int | None:
     return choose((bound for bound in (measured, asked) if bound is not None), default=None)
 
 

@@ -1,6 +1,7 @@
 """`rocnb run`: profile a program in any language. Its output and exit status are its own."""
 
 import argparse
+import gc
 import os
 import signal
 import subprocess
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     rocm.require_native()
+    gc.disable()  # Little here is garbage, and collecting it is a fifth of the time.
     from rocnb.recording import commands
 
     command = arguments.command[arguments.command[:1] == ["--"] :]
@@ -67,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.quiet:
         report.append(f"rocnb: wrote {', '.join(map(str, written))}")
     sys.stderr.write("".join(f"{line}\n" for line in report))
+    gc.freeze()
     return outcome.status
 
 

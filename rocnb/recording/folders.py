@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 from weakref import WeakSet
 
@@ -16,6 +17,7 @@ from rocnb.errors import Error
 
 MANIFEST = "manifest.json"
 _PREFIX = ".rocnb-spool-"
+_LARGE_BYTES = 4 << 20
 
 _owned: "WeakSet[SpoolFolder]" = WeakSet()
 
@@ -80,7 +82,14 @@ def is_in_default_place(folder: Path) -> bool:
 
 
 def remove(folder: Path) -> None:
+    # Freeing a file's pages takes a millisecond a megabyte, and falls to whoever closes it last.
+    large = []
+    with suppress(OSError):
+        large = [spool.open("rb") for spool in spools(folder) if spool.stat().st_size > _LARGE_BYTES]
     shutil.rmtree(folder, ignore_errors=True)
+    for file in large:
+        with suppress(RuntimeError):  # No thread can start while Python exits.
+            Thread(target=file.close, daemon=True).start()
     with suppress(OSError, Error):
         (_root() / folder.name).unlink()
 

@@ -5,6 +5,7 @@ import linecache
 import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rocnb.columns import positions, take
+from rocnb.columns import lazy, positions, take
 from rocnb.errors import Error, Notice
 from rocnb.metrics.counters import UNGATING, unmeasured
 from rocnb.recording import folders, soundness, tool
@@ -54,7 +55,7 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
     given = [Notice(*notice) for notice in manifest["notices"]] if is_main or manifest["pid"] is None else []
     labels = {file: label for file, (label, _) in manifest["cells"].items()}
     unseen = reconcile(spool)
-    data: dict[str, pd.DataFrame | Loader] = {
+    data: dict[str, Loader] = {
         **Events(spool, labels, end_ns).loaders(),
         "processes": _process(spool, complete=not died),
         "devices": _devices(spool),
@@ -125,11 +126,11 @@ def _details(spool: Spool, manifest: dict[str, Any], end_ns: int) -> Iterator[tu
         yield "pc_sampling", {**setting, "invalid": spool.header.invalid_samples}
 
 
-def _process(spool: Spool, complete: bool) -> pd.DataFrame:
+def _process(spool: Spool, complete: bool) -> Loader:
     facts, header = spool.facts["process"].get(0, {}), spool.header
     rank, world_size = job_position(facts)
     row = {"host": facts.get("host"), "name": facts.get("name"), "rank": rank, "world_size": world_size}
-    return _frame(
+    return _table(
         "processes",
         [
             {
@@ -143,23 +144,23 @@ def _process(spool: Spool, complete: bool) -> pd.DataFrame:
     )
 
 
-def _devices(spool: Spool) -> pd.DataFrame:
+def _devices(spool: Spool) -> Loader:
     host = spool.facts["process"].get(0, {}).get("host")
     gpus = spool.facts["gpu"].items()
     # The driver gives zero for a figure that it does not know.
-    return _frame(
+    return _table(
         "devices", ({"device": n, "host": host, **{k: v for k, v in gpu.items() if v}} for n, gpu in gpus)
     )
 
 
-def _described(spool: Spool, topic: str, key: str, table: str) -> pd.DataFrame:
+def _described(spool: Spool, topic: str, key: str, table: str) -> Loader:
     subjects = spool.facts[topic].items()
-    return _frame(
+    return _table(
         table, ({"process": spool.header.pid, key: subject, **facts} for subject, facts in subjects)
     )
 
 
-def _sources(spool: Spool, manifest: dict[str, Any], is_main: bool) -> pd.DataFrame:
+def _sources(spool: Spool, manifest: dict[str, Any], is_main: bool) -> Loader:
     keys = {
         key for kind in ("CALL", "DISPATCH", "WHEREABOUTS") for key in pd.unique(spool.records[kind]["file"])
     }
@@ -170,7 +171,7 @@ def _sources(spool: Spool, manifest: dict[str, Any], is_main: bool) -> pd.DataFr
         text = text.encode(errors="replace").decode()
         lines = enumerate(text.removesuffix("\n").split("\n") if text else [], 1)
         rows += [{"process": spool.header.pid, "file": label, "line": n, "source": line} for n, line in lines]
-    return _frame("sources", rows)
+    return _table("sources", rows)
 
 
 def _text_of(file: str) -> str:
@@ -178,13 +179,13 @@ def _text_of(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-def _frame(table: str, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+def _table(table: str, rows: Iterable[dict[str, Any]]) -> Loader:
     listed = list(rows)
-    present = [name for name in SCHEMA[table] if any(row.get(name) is not None for row in listed)]
-    return pd.DataFrame(
-        {name: pd.array([row.get(name) for row in listed], SCHEMA[table][name].dtype) for name in present},  # type: ignore[call-overload]
-        pd.RangeIndex(len(listed)),
-    )
+
+    def column(name: str) -> Any:
+        return pd.array([row.get(name) for row in listed], SCHEMA[table][name].dtype)  # type: ignore[call-overload]
+
+    return lazy(len(listed), {name: partial(column, name) for name in SCHEMA[table]})
 
 
 def _without_gated_counters(tables: Tables) -> Tables:

@@ -45,7 +45,7 @@ def test_a_range_takes_what_it_launched_at_any_depth_whenever_that_ran(p):
 def test_a_kernel_is_a_whole_name_or_else_a_pattern(p):
     assert ids(p.select(kernel="add(float*)")) == [1, 4]
     assert p.select(kernel=r"gemm<\d>").calls["correlation_id"].tolist() == [2, 3]
-    assert ids(p.select(kernel="gemm", device=1)) == [3]
+    assert p.select(kernel="gemm", device=1).dispatches["kernel"].cat.categories.tolist() == ["gemm<8>"]
 
 
 def test_a_window_takes_what_overlaps_it(p):
