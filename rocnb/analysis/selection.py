@@ -55,7 +55,7 @@ def select(
 
 def _tidied(frame: pd.DataFrame, columns: Sequence[str] | None) -> pd.DataFrame:
     """A selection that is saved or sent on must not carry the names that were cut from it."""
-    wanted = frame if columns is None else frame[frame.columns.intersection(columns)]
+    wanted = frame if columns is None else frame[frame.columns.intersection(list(columns))]
     texts = wanted.select_dtypes("category")
     return wanted.assign(
         **{str(name): values.cat.remove_unused_categories() for name, values in texts.items()}
