@@ -8,6 +8,7 @@ import mmap
 import os
 import sys
 import time
+from pathlib import Path
 
 from rocnb import demo, roctx
 from rocnb.demo import hip
@@ -41,7 +42,7 @@ __global__ void one_shot_all_reduce(float* gradient, Shared* shared, int rank, i
 }
 """
 
-with open(sys.argv[1], "r+b") as file:  # noqa: PTH123
+with Path(sys.argv[1]).open("r+b") as file:
     memory = mmap.mmap(file.fileno(), 0)
 
 with roctx.range("set-up"):

@@ -38,10 +38,11 @@ assert comparison.wall.verdict == "faster"
     "kernel": (
         """
 plain, tiled = mix[mix["metric"] == "VMEM"].sort_values("value", ascending=False).to_dict("records")
-assert plain["kernel"].startswith("plain") and round(plain["value"] / tiled["value"]) == 14
+assert plain["kernel"].startswith("plain") and plain["value"] > 2 * tiled["value"]
 assert swept.kernels()["calls"].tolist() == [10] * 4
 """,
         """
+assert round(plain["value"] / tiled["value"]) == 14
 hottest = sampled.hotspots().head(2)
 assert set(hottest["line"]) == {7, 8} and hottest["share"].sum() > 0.5
 assert "tiled<16>" in swept.kernels().sort_values("median_ns")["kernel"].iloc[0]
@@ -50,11 +51,12 @@ assert "tiled<16>" in swept.kernels().sort_values("median_ns")["kernel"].iloc[0]
     "ranks": (
         """
 assert ranks["status"].tolist() == ["complete"] * 8
-calls = comparison.kernels().set_index("kernel").filter(like="matmul", axis=0).iloc[0]
+assert ranks["collectives"].tolist() == [8] * 8
 """,
         """
 assert ranks["rank"][ranks["straggler"]].tolist() == [5] and "straggler" in set(steps.findings()["rule"])
 assert (ranks["wait_ns"] > ranks["compute_ns"]).sum() == 7
+calls = comparison.kernels().set_index("kernel").filter(like="matmul", axis=0).iloc[0]
 assert calls["after_calls"] == 4 * calls["before_calls"]
 """,
     ),

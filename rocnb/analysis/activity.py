@@ -8,6 +8,7 @@ import numpy as np
 from rocnb.analysis.intervals import (
     NOTHING,
     Intervals,
+    columns_of,
     gpu_of,
     groups,
     integers,
@@ -75,12 +76,12 @@ def gaps_are_real(tables: Tables) -> bool:
 
 @once
 def _work_times(tables: Tables) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    return {name: spans(tables.table(name, ["start_ns", "end_ns"])) for name in ("dispatches", "copies")}
+    return {name: spans(columns_of(tables, name, "start_ns", "end_ns")) for name in ("dispatches", "copies")}
 
 
 @once
 def _call_times(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
-    return spans(tables.table("calls", ["start_ns", "end_ns"]))
+    return spans(columns_of(tables, "calls", "start_ns", "end_ns"))
 
 
 def times_of(tables: Tables, table: str) -> tuple[np.ndarray, np.ndarray]:
@@ -95,13 +96,13 @@ def _owners(tables: Tables) -> dict[str, np.ndarray]:
 
 @once
 def by_device(tables: Tables) -> dict[int, Activity]:
-    keys = [gpu_of(tables, tables.table(name, ["device"])) for name in ("dispatches", "copies")]
+    keys = [gpu_of(tables, columns_of(tables, name, "device")) for name in ("dispatches", "copies")]
     return _activities(tables, keys[0], keys[1], _bounds(tables))
 
 
 def _bounds(tables: Tables) -> tuple[int, int] | None:
     """The measured window, or else from the first GPU work to the last. Several hosts have none in common."""
-    if tables.column("processes", "host").nunique() > 1:
+    if tables.rows("processes") > 1 and tables.column("processes", "host").nunique() > 1:
         return None
     work = _work_times(tables).values()
     first = min(starts.min(where=ends > starts, initial=np.iinfo(np.int64).max) for starts, ends in work)
@@ -145,9 +146,9 @@ def feeding_calls(tables: Tables) -> dict[int, np.ndarray]:
     """For each GPU, the calls of the threads that launch its work. Other threads cannot hold it up."""
     if not tables.rows("calls"):
         return dict.fromkeys(by_device(tables), _ROWS)
-    calls = tables.table("calls", ["process", "thread"])
+    calls = columns_of(tables, "calls", "process", "thread")
     processes, threads = integers(calls["process"]), integers(calls["thread"])
-    by_owner = {key: np.arange(len(calls))[rows] for key, rows in groups(processes).items()}
+    by_owner = {key: np.arange(len(processes))[rows] for key, rows in groups(processes).items()}
     found = {}
     for device, activity in by_device(tables).items():
         parts = [_ROWS]
@@ -173,7 +174,7 @@ def _launches_by_process(tables: Tables, activity: Activity) -> dict[int, np.nda
 def in_calls(tables: Tables, device: int, *kinds: Call) -> Intervals:
     """When a thread that feeds the GPU was in a call of these kinds."""
     rows = feeding_calls(tables)[device]
-    rows = rows[np.isin(call_kinds(tables)[rows], kinds)]
+    rows = rows[np.isin(np.arange(len(Call)), kinds)[call_kinds(tables)[rows]]]
     starts, ends = times_of(tables, "calls")
     return union(starts[rows], ends[rows])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.analysis.activity import CAUSES, by_device, gaps_are_real, idle_causes
-from rocnb.analysis.intervals import UNKNOWN
+from rocnb.analysis.intervals import UNKNOWN, columns_of
 from rocnb.analysis.operators import range_totals
 from rocnb.analysis.steps import steps
 from rocnb.errors import Error
@@ -29,9 +29,21 @@ def breakdown(tables: Tables, by: str = "device") -> pd.DataFrame:
 
 
 def _by_device(tables: Tables) -> pd.DataFrame:
+    # A file's reader has a fixed cost for each request, so ask for all that is needed at once.
+    shared = ("process", "thread", "correlation_id", "start_ns", "end_ns")
+    for table, own in (("dispatches", ("device", "kernel")), ("copies", ("device",)), ("calls", ("name",))):
+        columns_of(tables, table, *shared, *own)
     rows = device_times(tables)
-    numbers = {name: pd.array([row[name] for row in rows], "Int64") for name in _NUMBERS}
-    return pd.DataFrame({**numbers, "note": pd.Series([row["note"] for row in rows], dtype=object)})
+    numbers = {
+        name: pd.arrays.IntegerArray(
+            np.array([row[name] or 0 for row in rows], np.int64),
+            np.array([row[name] is None for row in rows], bool),
+        )
+        for name in _NUMBERS
+    }
+    return pd.DataFrame(
+        {**numbers, "note": pd.Series([row["note"] for row in rows], dtype=object)}, copy=False
+    )
 
 
 def device_times(tables: Tables) -> list[dict[str, Any]]:

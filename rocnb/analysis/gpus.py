@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rocnb.analysis.intervals import columns_of
 from rocnb.analysis.memo import once
 from rocnb.metrics.architectures import DEVICE_FACTS, bare, terms
 from rocnb.metrics.evaluation import evaluate
@@ -41,7 +42,9 @@ def constant(formula: Formula) -> float:
 def gpus(tables: Tables) -> tuple[list[Gpu], np.ndarray]:
     """The kinds, and each dispatch's position among them. The last kind is for an unknown device."""
     kinds: list[Gpu] = []
-    for device in tables.devices.to_dict("records"):
+    devices = columns_of(tables, "devices")
+    for row in zip(*(column.tolist() for column in devices.values()), strict=True):
+        device = dict(zip(devices, row, strict=True))
         gpu = _describe({str(key): value for key, value in device.items() if not pd.isna(value)})
         same = next((kind for kind in kinds if _facts(kind) == _facts(gpu)), None)
         if same:
@@ -50,12 +53,12 @@ def gpus(tables: Tables) -> tuple[list[Gpu], np.ndarray]:
             if any(kind.label == gpu.label for kind in kinds):
                 gpu.label += f" (device {gpu.devices[0]})"
             kinds.append(gpu)
-    devices = tables.column("dispatches", "device").to_numpy("int64", na_value=-1)
-    positions = np.full(len(devices), len(kinds))
+    used = tables.column("dispatches", "device").to_numpy("int64", na_value=-1)
+    positions = np.full(len(used), len(kinds))
     if len(kinds) == 1:
-        positions[devices == -1] = 0
+        positions[used == -1] = 0
     for position, kind in enumerate(kinds):
-        positions[np.isin(devices, kind.devices)] = position
+        positions[np.isin(used, kind.devices)] = position
     return [*kinds, _describe({})], positions
 
 

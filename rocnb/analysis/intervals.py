@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
@@ -14,6 +15,7 @@ from rocnb.analysis.memo import once
 from rocnb.tables import Tables
 
 UNKNOWN = -1  # stands for a missing key, such as the device of a source that names none
+Events = pd.DataFrame | Mapping[str, pd.Series]
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
@@ -117,7 +119,12 @@ def integers(column: pd.Series, missing: int = UNKNOWN) -> np.ndarray:
     return column.to_numpy("int64", na_value=missing)
 
 
-def spans(events: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def columns_of(tables: Tables, table: str, *names: str) -> Mapping[str, pd.Series]:
+    """Read together, but not made a DataFrame, which costs more than most analyses of a small profile."""
+    return tables._columns(table, names or None)
+
+
+def spans(events: Events) -> tuple[np.ndarray, np.ndarray]:
     """Starts and ends, row for row. An event with either missing runs from 0 to 0, so it covers nothing."""
     columns = events["start_ns"], events["end_ns"]
     starts, ends = (integers(column, 0) for column in columns)
@@ -144,9 +151,9 @@ def window(tables: Tables) -> tuple[int, int] | None:
     start, end = tables.meta.start_ns, tables.meta.end_ns
     if start is None or end is None:
         timed = ("dispatches", "copies", "calls", "ranges", "allocations")
-        frames = [tables.table(name, ["start_ns", "end_ns"]) for name in timed]
-        frames += [tables.table(name, ["time_ns"]) for name in ("marks", "samples")]
-        columns = [column for frame in frames if len(frame) for _, column in frame.items()]
+        frames = [columns_of(tables, name, "start_ns", "end_ns") for name in timed]
+        frames += [columns_of(tables, name, "time_ns") for name in ("marks", "samples")]
+        columns = [column for frame in frames for column in frame.values() if len(column)]
         times = [
             int(time) for column in columns for time in (column.min(), column.max()) if time is not pd.NA
         ]
@@ -167,7 +174,7 @@ def busy(tables: Tables) -> dict[int, Intervals]:
     """When each GPU ran a kernel or a copy, within the window."""
     found: dict[int, Intervals] = {}
     for name in ("dispatches", "copies"):
-        events = tables.table(name, ["device", "start_ns", "end_ns"])
+        events = columns_of(tables, name, "device", "start_ns", "end_ns")
         starts, ends = spans(events)
         for device, rows in groups(gpu_of(tables, events)).items():
             found[device] = found.get(device, NOTHING) | union(starts[rows], ends[rows])
@@ -175,10 +182,10 @@ def busy(tables: Tables) -> dict[int, Intervals]:
     return {device: found[device].clip(*bounds) for device in sorted(found) if found[device]}
 
 
-def gpu_of(tables: Tables, events: pd.DataFrame) -> np.ndarray:
+def gpu_of(tables: Tables, events: Events) -> np.ndarray:
     """Each event's device. One that names none belongs to the GPU that ran the kernels, if just one did."""
     devices = integers(events["device"])
-    if events["device"].hasnans:
+    if events["device"].array.isna().any():
         used = tables.column("dispatches", "device").dropna().unique()
         if len(used) == 1:
             return np.where(devices == UNKNOWN, used[0], devices)

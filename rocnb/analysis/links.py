@@ -1,7 +1,10 @@
 """Following keys from one table to another: work to its launch call, and anything to its range."""
 
+from typing import Any
+
 import numpy as np
 
+from rocnb.analysis.intervals import columns_of
 from rocnb.analysis.memo import once
 from rocnb.columns import positions, within_process
 from rocnb.tables import Tables
@@ -22,10 +25,15 @@ def range_rows(tables: Tables) -> dict[str, np.ndarray]:
 
 
 def _work_rows(tables: Tables, table: str, key: str) -> dict[str, np.ndarray]:
-    known, dispatches, copies = (
-        within_process(tables.table(name, ["process", key]), key) for name in (table, "dispatches", "copies")
-    )
-    return {"dispatches": positions(known, dispatches), "copies": positions(known, copies)}
+    def keys(name: str) -> Any:
+        events: Any = columns_of(tables, name, "process", key)
+        return within_process(events, key)
+
+    known = keys(table)
+    return {
+        name: positions(known, keys(name)) if tables.rows(name) else np.empty(0, np.intp)
+        for name in ("dispatches", "copies")
+    }
 
 
 def sums(rows: np.ndarray, values: np.ndarray | int, size: int) -> np.ndarray:

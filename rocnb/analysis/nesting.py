@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rocnb.analysis.activity import times_of
 from rocnb.analysis.intervals import groups, spans
 from rocnb.analysis.kinds import codes
 from rocnb.analysis.links import NO_ROW, range_rows, sums
@@ -53,7 +54,7 @@ def range_tree(tables: Tables) -> RangeTree:
     starts, ends = spans(ranges)
     finishes, own = np.append(ends, 0), {}
     for name, rows in range_rows(tables).items():
-        work_starts, work_ends = spans(tables.table(name, ["start_ns", "end_ns"]))
+        work_starts, work_ends = times_of(tables, name)
         own[name] = sums(rows, work_ends - work_starts, len(ranges))
         np.maximum.at(finishes, rows, work_ends)
     launches = sums(range_rows(tables)["dispatches"], 1, len(ranges))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.analysis.gpus import Gpu, gpus
+from rocnb.analysis.intervals import columns_of
 from rocnb.analysis.memo import once
 from rocnb.metrics.architectures import family
 from rocnb.tables import Tables
@@ -27,10 +28,10 @@ def occupancy(tables: Tables) -> pd.DataFrame:
     `waves_per_cu` of `max_waves_per_cu` fit, which is the share `occupancy`, and `limit` names the
     resource. `vgpr_limit`, `sgpr_limit`, `lds_limit` and `workgroup_limit` are what each alone allows.
     """
-    resources = tables.table("dispatches", ["vgprs", "agprs", "sgprs", "lds_bytes"])
-    columns = {name: resources[name].to_numpy("float64", na_value=np.nan) for name in resources.columns}
+    resources = columns_of(tables, "dispatches", "vgprs", "agprs", "sgprs", "lds_bytes")
+    columns = {name: resources[name].to_numpy("float64", na_value=np.nan) for name in resources}
     columns["workgroup"] = work_items(tables, "workgroup")
-    allowed = np.full((len(_RESOURCES), len(resources)), np.nan)
+    allowed = np.full((len(_RESOURCES), tables.rows("dispatches")), np.nan)
     kinds, positions = gpus(tables)
     for position, gpu in enumerate(kinds):
         rows = np.flatnonzero(positions == position)
@@ -50,7 +51,7 @@ def occupancy(tables: Tables) -> pd.DataFrame:
 
 def work_items(tables: Tables, shape: str) -> np.ndarray:
     """The size of each dispatch's `grid` or `workgroup`. Some sources give only that, along x."""
-    axes = tables.table("dispatches", [f"{shape}_{axis}" for axis in "xyz"])
+    axes = columns_of(tables, "dispatches", *(f"{shape}_{axis}" for axis in "xyz"))
     x, y, z = (axes[name].to_numpy("float64", na_value=1 if at else np.nan) for at, name in enumerate(axes))
     return x * y * z
 

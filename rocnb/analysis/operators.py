@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.intervals import spans
+from rocnb.analysis.activity import times_of
 from rocnb.analysis.kinds import codes
 from rocnb.analysis.links import NO_ROW, range_rows, sums
 from rocnb.analysis.nesting import labels, of_kind, range_tree
@@ -38,7 +38,7 @@ def range_totals(tables: Tables, chosen: np.ndarray) -> pd.DataFrame:
     group = np.full(len(chosen) + 1, NO_ROW)
     group[:-1][chosen] = keys
     outer = np.where(tree.outermost(group[:-1]), group[:-1], NO_ROW)
-    starts, ends = spans(tables.table("dispatches", ["start_ns", "end_ns"]))
+    starts, ends = times_of(tables, "dispatches")
     owners = group[tree.nearest(chosen)[range_rows(tables)["dispatches"]]]
     size = len(distinct)
     each = pd.DataFrame({"host": tree.ends - tree.starts, "gpu": tree.gpu_ns})[outer != NO_ROW]

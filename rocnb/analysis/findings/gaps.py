@@ -8,7 +8,7 @@ import numpy as np
 
 from rocnb.analysis.activity import by_device, feeding_calls, in_calls, processes_of, times_of
 from rocnb.analysis.findings.finding import LEAST_SAVING_NS, LEAST_SHARE, MS, US, place
-from rocnb.analysis.intervals import NOTHING, UNKNOWN, Intervals, groups, integers, union
+from rocnb.analysis.intervals import NOTHING, UNKNOWN, Intervals, columns_of, groups, integers, union
 from rocnb.analysis.kinds import Call, call_kinds, codes
 from rocnb.analysis.links import NO_ROW, sums
 from rocnb.analysis.memo import once
@@ -108,7 +108,7 @@ class Gaps:
         return costs
 
     def _loads(self) -> Intervals:
-        loads = self.tables.table("code_objects", ["process", "time_ns"])
+        loads = columns_of(self.tables, "code_objects", "process", "time_ns")
         times = integers(loads["time_ns"])[np.isin(integers(loads["process"]), self.processes)]
         return union(times, times + 1)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rocnb.analysis.activity import times_of
 from rocnb.analysis.findings.finding import LEAST_SHARE, US, Finding, place
-from rocnb.analysis.intervals import integers, window
+from rocnb.analysis.intervals import columns_of, integers, window
 from rocnb.analysis.kinds import Kernel, codes, kernel_kind
 from rocnb.analysis.links import sums
 from rocnb.analysis.memo import once
@@ -54,7 +54,7 @@ class Heavy:
         )
 
     def column(self, tables: Tables, name: str, missing: int = 0) -> np.ndarray:
-        return integers(tables.column("dispatches", name).iloc[self.rows], missing)
+        return tables.column("dispatches", name).array[self.rows].to_numpy("int64", na_value=missing)
 
     def workgroups(self, tables: Tables) -> np.ndarray:
         """For each launch, or 0 where its shape is unknown."""
@@ -66,7 +66,7 @@ class Heavy:
 
     def gpu(self, tables: Tables, fact: str) -> np.ndarray:
         """A column of `devices` for each launch, or 0 where it is unknown."""
-        devices = tables.table("devices", ["device", fact])
+        devices = columns_of(tables, "devices", "device", fact)
         known = positions(devices["device"], self.column(tables, "device", -1))
         return np.append(integers(devices[fact], 0), 0)[known]
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from rocnb.analysis.intervals import columns_of
 from rocnb.tables import Tables
 from rocnb.units import duration, plural
 
@@ -58,8 +59,8 @@ def brief(tables: Tables) -> list[str]:
 
 
 def _has_lines(tables: Tables) -> bool:
-    events = [tables.table(name, ["line", "cell_line"]) for name in ("dispatches", "copies")]
-    return any(frame[column].notna().any() for frame in events for column in frame)
+    events = [columns_of(tables, name, "line", "cell_line") for name in ("dispatches", "copies")]
+    return not all(column.array.isna().all() for frame in events for column in frame.values())
 
 
 def _rows(file: str, active: "list[Place]", texts: "dict[Place, str]", whole: bool) -> "list[Place | None]":

@@ -154,14 +154,16 @@
       };
       const excuse = instead[busy] ?? (busyRows.length ? "" : "No GPU work with times");
       if (excuse) return this.text(excuse, 8, this.width, 5, theme.muted);
-      const step = (view.end - view.start) / this.width;
+      // In the canvas's own pixels: at a scale such as 150%, columns of CSS pixels show seams.
+      const { a: scale } = context.getTransform();
+      const step = (view.end - view.start) / (this.width * scale);
       const before = (x) =>
         busyRows.reduce((sum, row) => sum + rocnb.data.busyBefore(row, view.start + x * step), 0);
       context.fillStyle = theme.fill;
-      for (let x = 0, sum = before(0); x < this.width; x++) {
+      for (let x = 0, sum = before(0); x < this.width * scale; x++) {
         const share = -(sum - (sum = before(x + 1))) / step / busyRows.length;
         const height = share > 0 ? Math.max(Math.min(share, 1) * (STRIP - 6), 1) : 0;
-        if (height) context.fillRect(x, STRIP - 1 - height, 1, height);
+        if (height) context.fillRect(x / scale, STRIP - 1 - height, 1 / scale, height);
       }
     }
 

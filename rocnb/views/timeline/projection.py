@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.intervals import gpu_of, groups, integers, spans
+from rocnb.analysis.intervals import Events, columns_of, gpu_of, groups, integers, spans
 from rocnb.columns import positions
 from rocnb.tables import Tables
 
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
-def lookup(among: pd.DataFrame, key: str, events: pd.DataFrame, column: str) -> np.ndarray:
+def lookup(among: pd.DataFrame, key: str, events: Events, column: str) -> np.ndarray:
     """For each event, the row of `among` in its own process whose `key` is its `column`, or -1."""
-    found = np.full(len(events), -1)
+    found = np.full(len(events[column]), -1)
     candidates = groups(integers(among["process"]))
     for process, rows in groups(integers(events["process"])).items():
         if (own := candidates.get(process)) is not None:
@@ -43,7 +43,7 @@ def _launched(tables: Tables, ranges: pd.DataFrame) -> dict[int, list[np.ndarray
         return {}
     columns = []
     for name in ("dispatches", "copies"):
-        work = tables.table(name, ["process", "device", "range_id", "start_ns", "end_ns"])
+        work = columns_of(tables, name, "process", "device", "range_id", "start_ns", "end_ns")
         owner = lookup(ranges, "range_id", work, "range_id")
         known = (owner >= 0) & (work["end_ns"] >= work["start_ns"]).to_numpy(bool, na_value=False)
         columns.append([column[known] for column in (gpu_of(tables, work), owner, *spans(work))])
