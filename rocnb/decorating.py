@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
-from types import coroutine
+from types import MethodType, coroutine
 from typing import TYPE_CHECKING, Any
 
 from rocnb.recording import rocm
@@ -129,9 +129,20 @@ def _async_generator(function: Callable[..., Any], name: str) -> Callable[..., A
     return generate
 
 
+def _call(timed: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    return (timed.__wrapped__ if compiler and compiler.is_compiling() else timed)(*arguments, **keywords)
+
+
+def _bind(timed: Any, instance: object, owner: type | None = None) -> Any:
+    return timed if instance is None else MethodType(timed, instance)
+
+
 def _find_library() -> bytes | None:
     path = None if rocm.driver_obstacle() else rocm.find(rocm.ROCTX, rocm.LEGACY_ROCTX)
     return os.fsencode(path) if path else None
 
 
 native.bind(os.fsencode(rocm.TOOL_LIBRARY), decorate, _find_library)
+# torch.compile cannot see into C, and would split its graph at each range. It reads these in its place.
+native.show_methods({"__call__": _call, "__get__": _bind})

@@ -21,4 +21,4 @@ def _ignore(*arguments: object) -> None:
     pass
 
 
-push = pop = mark = stop = name_thread = set_paused = bind = _ignore
+push = pop = mark = stop = name_thread = set_paused = bind = show_methods = _ignore

@@ -269,6 +269,13 @@ FUNCTION(bind, arguments) {
     Py_RETURN_NONE;
 }
 
+/* Calls go through the type's slots, which this leaves as they are. */
+FUNCTION(show_methods, methods) {
+    if (PyDict_Update(timed_type.tp_dict, methods)) return NULL;
+    PyType_Modified(&timed_type);
+    Py_RETURN_NONE;
+}
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "rocnb._ranges",
@@ -288,6 +295,7 @@ static PyModuleDef definition = {
             METHOD("leave", leave, METH_O, NULL),
             METHOD("set_paused", set_paused, METH_O, NULL),
             METHOD("bind", bind, METH_VARARGS, NULL),
+            METHOD("show_methods", show_methods, METH_O, NULL),
             METHOD("watch_lines", watch_lines, METH_VARARGS, NULL),
             METHOD("unwatch_lines", unwatch_lines, METH_NOARGS, NULL),
             {0},

@@ -68,11 +68,15 @@ static void on_table(int table, uint64_t version, uint64_t instance, void **tabl
     int ignored;
     others_may_listen = !usable || !first_tool || sdk.version >= SDK_1_4 ||
                         sdk.context_is_valid(last_context + 1, &ignored) != SDK_NO_SUCH_CONTEXT;
-    if (table == SDK_RCCL_TABLE) CHANGE_STATUS(status.rccl_seen = true);
+    if (table == SDK_RCCL_TABLE) {
+        CHANGE_STATUS(status.rccl_seen = true);
+        counting_yield_to_rccl();
+    }
     if (table != SDK_HSA_TABLE) return;
     CHANGE_STATUS(status.hsa_seen = true);
     environment_restore(false);
     environment_admit_older_tools();
+    hsa_started();
     standalone_hsa_started();
     capture_sdk_ready();
 }
@@ -88,7 +92,7 @@ static int initialize(void *finalize, void *data) {
     if (ready) {
         /* The SDK's lighter queue path cannot count kernels, and has stalled on a start after idling. */
         environment_borrow("ROCPROFILER_QUEUE_INTERPOSITION", "0");
-        counting_prepare(counting);
+        counting_prepare(counting, !standalone_has_other_sdk(status.sdk_path));
         sampling_prepare(sampling);
         CHANGE_STATUS(status.configured = true);
         usable = true;
@@ -143,6 +147,7 @@ void rocnb_arm(const char *sdk_path) {
 
 static void *load_sdk(uint64_t hip_version) {
     if (library) return library;
+    environment_remember();
     environment_borrow("ROCPROFILER_LOG_LEVEL", "error");
     environment_borrow("ROCPROFILER_SET_ROCPROFILER_REGISTER_LIBRARY", "0");
     bool is_fallback;
@@ -179,10 +184,10 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
     /* Told that a tool took its table, HSA would not look for the older kind of tool. */
     if (!set_table) return hsa;
     if (hip && !instance) shortcuts_remember(tables[0]);
-    if (hsa && !instance) spare_events_hold(tables[0]);
+    if (hsa && !instance) hsa_before_wrapping(tables[0]);
     int result = set_table(name, version, instance, tables, count);
     if (hip && !instance) shortcuts_install(tables[0]);
-    if (hsa && !instance) spare_events_watch_queues(tables[0]);
+    if (hsa && !instance) hsa_after_wrapping(tables[0]);
     if (hsa) environment_restore(false);
     return result;
 }

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     label name;
     int stream_offset; /* among the arguments; 0 if there is none, -1 if it is not known */
-    bool trivial, launches;
+    bool trivial, launches, gives_status;
 } operation;
 
 static operation hip_operations[MAX_OPERATIONS], rccl_operations[MAX_OPERATIONS];
@@ -58,12 +58,18 @@ static bool is_trivial(const char *name) {
            !strncmp(name, "hipStreamGet", 12);
 }
 
+static bool gives_status(const char *name) {
+    return !strstr(name, "hipGetError") && !strstr(name, "Name") && strcmp(name, "hipCreateChannelDesc") &&
+           strcmp(name, "hipGetStreamDeviceId");
+}
+
 static void name_operations(int kind, operation *operations) {
     for (int32_t id = 0; id < MAX_OPERATIONS; id++) {
         const char *name = NULL;
         if (sdk.query_callback_tracing_kind_operation_name(kind, id, &name, NULL) == SDK_OK && name)
             operations[id] = (operation){label_from(name), stream_offset(name), is_trivial(name),
-                                         kind == SDK_HIP_API && strstr(name, "Launch")};
+                                         kind == SDK_HIP_API && strstr(name, "Launch"),
+                                         kind == SDK_HIP_API && gives_status(name)};
     }
 }
 
@@ -128,7 +134,8 @@ static void on_call(const sdk_record *record, uint64_t *note) {
     const sdk_hip_call *call = record->payload;
     if (record->phase == SDK_ENTER) *note = call_begin(record->kind, record->operation, record);
     else if (*note)
-        call_end(*note, record->kind == SDK_HIP_API && call->size == sizeof *call && call->result);
+        call_end(*note, operation_of(record->kind, record->operation)->gives_status &&
+                            call->size == sizeof *call && call->result);
 }
 
 static void on_stream(const sdk_record *record, uint64_t *note) {

@@ -23,7 +23,10 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sdk_id context;
-static bool wanted_early, configured, has_pattern;
+static bool wanted_early, planned_sdk, configured, has_pattern;
+static atomic_bool running, forced, rccl_in_use;
+static const char RCCL_CAME[] =
+    "RCCL came into use, and counting could deadlock it; --force counts all the same";
 static char *plan;
 static pass passes[MAX_PASSES];
 static const char *maxima[MAX_MAXIMA];
@@ -152,6 +155,9 @@ static const char *explain(const char *what, int status) {
 }
 
 static const char *configure(void) {
+    /* That copy may lack its definitions, and would then abort. */
+    if (!planned_sdk)
+        return "it uses another ROCm than rocnb does; start rocnb from the program's environment";
     int status = configured
                      ? SDK_OK
                      : sdk.configure_callback_dispatch_counting_service(context, choose, NULL, take, NULL);
@@ -161,7 +167,8 @@ static const char *configure(void) {
 
 void rocnb_want_counting(void) { wanted_early = true; }
 
-void counting_prepare(sdk_id own_context) {
+void counting_prepare(sdk_id own_context, bool is_planned_sdk) {
+    planned_sdk = is_planned_sdk;
     context = own_context;
     if (wanted_early) configure();
 }
@@ -169,6 +176,7 @@ void counting_prepare(sdk_id own_context) {
 static const char *read_plan_line(char *line) {
     char *word = strsep(&line, " ");
     if (!line) return NULL;
+    if (!strcmp(word, "force")) forced = true;
     if (!strcmp(word, "maximum") && maximum_count < MAX_MAXIMA) maxima[maximum_count++] = line;
     if (!strcmp(word, "kernels") && !(has_pattern = !regcomp(&pattern, line, REG_EXTENDED | REG_NOSUB)))
         return "the kernel pattern is not a POSIX regular expression";
@@ -185,6 +193,7 @@ static void forget_plan(void) {
     free(plan);
     rotations = plan = NULL;
     pass_count = maximum_count = has_pattern = 0;
+    forced = false;
 }
 
 const char *rocnb_start_counting(const char *new_plan) {
@@ -195,9 +204,22 @@ const char *rocnb_start_counting(const char *new_plan) {
         problem = read_plan_line(strsep(&rest, "\n"));
     pthread_mutex_unlock(&lock);
     if (problem || (problem = configure())) return problem;
+    if (rccl_in_use && !forced) return RCCL_CAME;
+    running = true;
     return explain("rocprofiler_start_context", sdk.start_context(context));
 }
 
 void rocnb_stop_counting(void) {
-    if (attach_usable()) sdk.stop_context(context);
+    if (atomic_exchange(&running, false) && attach_usable()) sdk.stop_context(context);
+}
+
+/* RCCL announces itself at its first call, before any collective can wait for another kernel. */
+void counting_yield_to_rccl(void) {
+    rccl_in_use = true;
+    if (!running || forced) return;
+    rocnb_stop_counting();
+    thread *self = spool_enter();
+    if (!self) return;
+    strcpy(spool_header(self)->counting_failure, RCCL_CAME);
+    spool_leave(self);
 }

@@ -17,7 +17,7 @@ static bool was_unset[LENGTH(set_by_sdk)];
 static const char *borrowed[8];
 static size_t borrowed_count;
 
-__attribute__((constructor)) static void remember(void) {
+__attribute__((constructor)) void environment_remember(void) {
     for (size_t i = 0; i < LENGTH(set_by_sdk); i++) was_unset[i] = !getenv(set_by_sdk[i]);
 }
 

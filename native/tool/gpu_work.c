@@ -56,8 +56,9 @@ static void commit_work(thread *self, work *launched, int kind, const char *name
 
 static int issue_ticket(uint64_t thread_id, sdk_id context, int kind, int operation, uint64_t correlation,
                         uint64_t *external, void *data) {
-    (void)thread_id, (void)context, (void)kind, (void)operation, (void)data;
+    (void)thread_id, (void)context, (void)operation, (void)data;
     *external = 0;
+    if (kind == REQUEST_FOR_COPY) hsa_time_copies();
     thread *self = capture_enter();
     if (!self) return 0;
     work *launched = reserve_work(self, correlation);
@@ -107,6 +108,7 @@ static void on_work(const sdk_record *record, uint64_t *note) {
     } else if (launched) {
         describe_copy(self, launched, payload, (uint32_t)record->operation);
     }
+    if (launched && !completed) gpu_found_working(self, launched->event.gpu);
     if (launched) capture_expect(launched->event.gpu, completed ? -1 : 1);
     spool_leave(self);
 }

@@ -116,3 +116,10 @@ void gpus_describe(thread *self) {
     for (int gpu = 0; gpu < count; gpu++)
         if (gpus[gpu].visible) describe(self, gpu);
 }
+
+/* The SDK reads which GPUs are visible when it wakes, and a program can change that before HIP starts. */
+void gpu_found_working(thread *self, int gpu) {
+    if (gpu >= 0 && !__atomic_load_n(&gpus[gpu].visible, __ATOMIC_RELAXED) &&
+        !__atomic_exchange_n(&gpus[gpu].visible, 1, __ATOMIC_RELAXED))
+        describe(self, gpu);
+}

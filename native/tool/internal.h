@@ -112,6 +112,7 @@ extern atomic_bool standalone_due; /* this process is to open a spool at its fir
 
 void standalone_begin(void);
 void standalone_hsa_started(void);
+bool standalone_has_other_sdk(const char *sdk_path);
 
 /* attach.c */
 
@@ -131,6 +132,7 @@ void *library_open_sdk(const char *fallback, bool *is_fallback);
 
 /* environment.c */
 
+void environment_remember(void);
 void environment_borrow(const char *name, const char *value);
 void environment_admit_older_tools(void);
 void environment_restore(bool hsa_has_started);
@@ -142,6 +144,7 @@ int gpu_of_agent(sdk_id agent);
 sdk_id gpu_agent(int gpu);
 rocnb_gpu *gpu_at(int gpu);
 void gpus_describe(thread *self);
+void gpu_found_working(thread *self, int gpu);
 
 /* code_objects.c */
 
@@ -173,12 +176,14 @@ enum legacy_moment { AT_CAPTURE_START, WHILE_LOADING, WHILE_RUNNING };
 void markers_hook_legacy(enum legacy_moment moment);
 bool markers_legacy_missed(void);
 
-/* shortcuts.c, spare_events.c */
+/* shortcuts.c, hsa.c */
 
 void shortcuts_remember(const void *unwrapped_hip_table);
 void shortcuts_install(void *hip_table);
-void spare_events_hold(void *unwrapped_hsa_table);
-void spare_events_watch_queues(void *hsa_table);
+void hsa_before_wrapping(void *unwrapped_hsa_table);
+void hsa_after_wrapping(void *hsa_table);
+void hsa_started(void);
+void hsa_time_copies(void);
 
 /* ranges.c */
 
@@ -204,7 +209,8 @@ typedef struct counter_config {
 
 const counter_config *counter_config_for(int gpu, const char *names);
 const char *counter_name(sdk_id counter);
-void counting_prepare(sdk_id context);
+void counting_prepare(sdk_id context, bool is_planned_sdk);
+void counting_yield_to_rccl(void);
 void sampling_prepare(sdk_id context);
 
 /* thread_census.c */

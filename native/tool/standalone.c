@@ -2,6 +2,7 @@
  * It is told what to do by environment variables, and opens no spool until it has an event. */
 #include "internal.h"
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,6 +59,13 @@ void standalone_begin(void) {
     }
     standalone_due = false;
     pthread_mutex_unlock(&lock);
+}
+
+bool standalone_has_other_sdk(const char *sdk_path) {
+    const char *planned_path = counter_plan ? getenv("ROCNB_SDK") : NULL;
+    struct stat planned, used;
+    return planned_path && !stat(planned_path, &planned) && !stat(sdk_path, &used) &&
+           (planned.st_ino != used.st_ino || planned.st_dev != used.st_dev);
 }
 
 void standalone_hsa_started(void) {

@@ -53,9 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rocnb.profile import Profile
 
     whole = Profile(merge(outcome.processes))
-    written = (
-        [Profile(part).save(folder / name) for name, part in _named(outcome.processes)] if folder else []
-    )
+    written = list(_saved_by_rank(outcome.processes, folder)) if folder else []
     if chosen.save or not (folder or chosen.html):
         written.append(whole.save(chosen.save or f"{Path(command[0]).name}-{os.getpid()}.rocnb"))
     if chosen.html:
@@ -91,21 +89,19 @@ def _prepare(folder: Path, rank: int | None) -> None:
         )
 
 
-def _named(processes: "Sequence[Tables]") -> Iterator[tuple[str, "Tables"]]:
+def _saved_by_rank(processes: "Sequence[Tables]", folder: Path) -> Iterator[Path]:
     """A rank's helpers inherit its number. It stays with the process that did most on the GPU."""
-    taken = set()
+    from rocnb.profile import Profile
+    from rocnb.recording.commands import without_rank
+
+    own = job_position(os.environ)
     for part in sorted(processes, key=lambda part: (-part.rows("dispatches"), -part.rows("calls"))):
-        if not part.rows("processes"):
-            rank = job_position(os.environ)[0]
-            yield f"{f'process-{os.getpid()}' if rank is None else f'rank-{rank}'}.rocnb", part
-            continue
-        process = part.processes.iloc[0].dropna()
-        if "rank" in process and process["rank"] not in taken:
-            taken.add(process["rank"])
-            yield f"rank-{process['rank']}.rocnb", part
-        else:
-            name = f"{process.get('host', 'process')}-{process['pid']}.rocnb"
-            yield name, part.replace(processes=part.processes.drop(columns=["rank", "world_size"]))
+        process = part.processes.iloc[0].dropna() if part.rows("processes") else {"rank": own[0]}
+        path = folder / f"rank-{process.get('rank')}.rocnb"
+        if process.get("rank") is None or path.exists():
+            path = folder / f"{process.get('host', 'process')}-{process.get('pid', os.getpid())}.rocnb"
+            part = without_rank(part)
+        yield Profile(part).save(path)
 
 
 def _launch(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[Any]":

@@ -22,11 +22,11 @@ class CellCode:
         linecache.cache[file] = (len(shown), None, shown.splitlines(keepends=True), file)
         self.cell = Cell(file, text=typed)
         tree = shell.transform_ast(shell.compile.ast_parse(source, file))
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
-            self._parts = [shell.compile(tree, file, "exec")]
-            if last:
-                self._parts.append(shell.compile(ast.Expression(last.value), file, "eval"))
+            self._parts = [
+                _compiled(shell, statement, file, is_last=statement is tree.body[-1])
+                for statement in tree.body
+            ]
         self.awaits = any(part.co_flags & inspect.CO_COROUTINE for part in self._parts)
 
     def run_now(self) -> Any:
@@ -45,3 +45,12 @@ class CellCode:
             if part.co_flags & inspect.CO_COROUTINE:
                 value = await value
         return value
+
+
+def _compiled(shell: Any, statement: ast.stmt, file: str, is_last: bool) -> Any:
+    shown = shell.ast_node_interactivity
+    if is_last and isinstance(statement, ast.Expr) and shown != "none":
+        return shell.compile(ast.Expression(statement.value), file, "eval")
+    if shown == "all":
+        return shell.compile(ast.Interactive([statement]), file, "single")
+    return shell.compile(ast.Module([statement], []), file, "exec")

@@ -97,8 +97,23 @@ def _run_once(
     code = process.returncode
     notices = [*children.outliving(folder.path), *_of_ending(command[0], code)]
     parts = read_folder(folder.path, killed=code < 0 or code > 128) or [_nothing_recorded(manifest, obstacle)]
-    parts = [part.replace(None, notices) for part in parts]
+    parts = [part.replace(None, notices) for part in _without_launchers_rank(parts)]
     return Outcome(128 - code if code < 0 else code, parts, [folder])
+
+
+def _without_launchers_rank(parts: "list[Tables]") -> "list[Tables]":
+    """Under `srun rocnb run -- torchrun`, torchrun has the number of its node, and its workers the ranks."""
+    from rocnb.columns import records
+
+    own = job_position(os.environ)
+    places = [[(row["rank"], row["world_size"]) for row in records(part.processes)] for part in parts]
+    if all(place in ([own], []) for place in places):
+        return parts
+    return [without_rank(part) if place == [own] else part for part, place in zip(parts, places, strict=True)]
+
+
+def without_rank(part: "Tables") -> "Tables":
+    return part.replace(processes=part.processes.drop(columns=["rank", "world_size"]))
 
 
 def _import_what_follows() -> None:

@@ -23,6 +23,7 @@ SERIALIZING = (
 class CounterPlan:
     passes: dict[str, list[tuple[str, ...]]]
     kernels: str | None
+    force: bool
     only_pass: int | None = None
 
     def runs(self) -> list["CounterPlan"]:
@@ -34,7 +35,7 @@ class CounterPlan:
 
     def for_tool(self) -> str:
         """In the form that `tool.h` describes."""
-        lines = []
+        lines = ["force yes"] if self.force else []
         for gfx, passes in self.passes.items():
             chosen = range(len(passes)) if self.only_pass is None else [self.only_pass % len(passes)]
             lines += [f"pass {gfx} {number} {','.join(passes[number])}" for number in chosen]
@@ -65,7 +66,7 @@ def make_plan(options: Options) -> CounterPlan:
     if not passes:
         raise Error(f"rocprofiler-sdk knows no counters of {' or '.join(gpus) or 'any GPU here'}.")
     _warn_of_gating(passes)
-    return CounterPlan(passes, options.kernels)
+    return CounterPlan(passes, options.kernels, options.force)
 
 
 def _warn_of_gating(passes: dict[str, list[tuple[str, ...]]]) -> None:

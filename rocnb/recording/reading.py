@@ -51,7 +51,8 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool) -> Tables:
     )
     # A forked worker leaves without closing its spool, and is none the worse for it.
     unfinished = any((spool.records[kind]["end_ns"] == 0).any() for kind in ("DISPATCH", "COPY"))
-    died = not header.end_ns and (recovering or manifest.get("killed", False) or unfinished)
+    gone = not header.end_ns and not folders.is_locked(spool.path)
+    died = gone and (recovering or manifest.get("killed", False) or unfinished)
     given = [Notice(*notice) for notice in manifest["notices"]] if is_main or manifest["pid"] is None else []
     labels = {file: label for file, (label, _) in manifest["cells"].items()}
     unseen = reconcile(spool)

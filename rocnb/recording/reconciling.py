@@ -28,6 +28,16 @@ def reconcile(spool: Spool) -> int:
     )
 
 
+def batches_without_copies(spool: Spool) -> int:
+    """The SDK does not trace the HSA function that HIP's batched copies use."""
+    calls = spool.records["CALL"]
+    batches = calls["correlation"][
+        _named(spool, re.compile("hipMemcpy.*Batch")) & (calls["flags"] & FLAG["FAILED"] == 0)
+    ]
+    traced = [spool.records[kind]["correlation"] for kind in ("COPY", "DISPATCH")]
+    return len(batches) and int((~np.isin(batches, np.concatenate(traced))).sum())
+
+
 def _named(spool: Spool, pattern: re.Pattern[str]) -> np.ndarray:
     keys = [key for key, text in spool.texts.items() if text.startswith("hip") and pattern.match(text)]
     return np.isin(spool.records["CALL"]["name"], np.array(keys, np.uint64))

@@ -7,7 +7,7 @@ from typing import Any
 from rocnb.errors import Error, Notice
 from rocnb.recording import attachment, runtimes, tool
 from rocnb.recording.counter_plans import CounterPlan
-from rocnb.recording.waiting import within
+from rocnb.recording.waiting import HeldInterrupt, within
 
 _SWITCH_SECONDS = 10
 
@@ -29,11 +29,12 @@ def counting(plan: CounterPlan, notices: list[Notice]) -> Iterator[None]:
 
 
 @contextmanager
-def sampling(notices: list[Notice]) -> Iterator[None]:
+def sampling(notices: list[Notice], interrupt: HeldInterrupt) -> Iterator[None]:
     _refuse_if_stuck()
     sampled = {tool.text(gpu.pci) for gpu in tool.gpus().values() if gpu.sampling_interval}
     # Restarting it under a running kernel hangs.
-    if not within(attachment.settings.wait_seconds, lambda: runtimes.synchronize(sampled)):
+    patience = max(attachment.settings.wait_seconds, _SWITCH_SECONDS)
+    if not within(patience, lambda: runtimes.synchronize(sampled), interrupt):
         raise Error("PC sampling cannot start while earlier work is running on the GPU. Wait for it to end.")
     _switch("PC sampling", "start", tool.library().rocnb_start_sampling, notices)
     try:

@@ -59,7 +59,7 @@ class Session:
         self.tables: Tables | None = None
 
     def start(self) -> None:
-        with HeldInterrupt():
+        with self._interrupt:
             if not _one_at_a_time.acquire(blocking=False):
                 _refuse_nesting()
             _running.append(self)
@@ -119,7 +119,7 @@ class Session:
         if self._plan:
             self._draining.enter_context(services.counting(self._plan, self._notices))
         elif options.pc_sampling and tool.status().hsa_seen and tool.status().sampling_configured:
-            self._draining.enter_context(services.sampling(self._notices))
+            self._draining.enter_context(services.sampling(self._notices, self._interrupt))
         if options.lines:
             self._watch_lines()
         if error := library.rocnb_open(os.fsencode(folder.path), limit):

@@ -12,6 +12,7 @@ from rocnb import units
 from rocnb.errors import Notice
 from rocnb.recording import tool
 from rocnb.recording.attachment import RESTART
+from rocnb.recording.reconciling import batches_without_copies
 from rocnb.recording.spool import Spool
 from rocnb.tables import Tables
 
@@ -39,6 +40,9 @@ def notices(
             "If it was not, the SDK lost them: run the cell again.",
         )
     yield from _of_reconciling(tables, unseen, manifest.get("late", False))
+    if batches := batches_without_copies(spool):
+        message = f"The copies of {units.plural(batches, 'batch', 'batches')} are missing: the SDK does not trace them."
+        yield Notice("batched_copies", message, "To see them, copy with hipMemcpyAsync.")
     if manifest.get("counters"):
         yield from _of_counting(tables, spool, manifest)
     if manifest.get("pc_sampling") and spool.header.status.hsa_seen:

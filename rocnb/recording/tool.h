@@ -168,7 +168,7 @@ void rocnb_close(void);
 void rocnb_follow_forks(const char *folder, uint64_t limit_bytes);
 void rocnb_finish_standalone(void);
 
-/* A plan is lines of words: "pass GFX NUMBER NAME,NAME", "maximum NAME" and "kernels PATTERN".
+/* A plan is lines of words: "pass GFX NUMBER NAME,NAME", "maximum NAME", "force yes" and "kernels PATTERN".
  * These three give NULL, or what went wrong. */
 const char *rocnb_start_counting(const char *plan);
 const char *rocnb_start_sampling(void);

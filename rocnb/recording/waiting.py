@@ -22,6 +22,7 @@ class HeldInterrupt:
         self._handler: Any = None
 
     def __enter__(self) -> "HeldInterrupt":
+        self.arrived, self._handler = False, None
         if threading.current_thread() is threading.main_thread() and callable(
             signal.getsignal(signal.SIGINT)
         ):
@@ -44,10 +45,12 @@ def in_background(work: Callable[[], Any]) -> threading.Thread:
     return thread
 
 
-def within(seconds: float, work: Callable[[], Any]) -> list[Any]:
+def within(seconds: float, work: Callable[[], Any], interrupt: HeldInterrupt | None = None) -> list[Any]:
     """Its result in a list, which is empty if it has not returned in time and was given up on."""
     results: list[Any] = []
-    in_background(lambda: results.append(work())).join(seconds)
+    thread, deadline = in_background(lambda: results.append(work())), time.monotonic() + seconds
+    while thread.is_alive() and time.monotonic() < deadline and not (interrupt and interrupt.arrived):
+        thread.join(_STALL_SECONDS)
     return results.copy()
 
 

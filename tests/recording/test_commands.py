@@ -153,3 +153,22 @@ def test_the_magic_shows_a_commands_output_and_keeps_its_status(rocm):
 
     printed, shown, status, p = rocm.run(program)
     assert (printed, shown, status, len(p.dispatches), p.meta.name) == ("mine\n", 1, 4, 2, "mine")
+
+
+def test_a_launcher_does_not_take_the_rank_of_its_node(standin):
+    worker = (
+        f"os.spawnve(os.P_WAIT, sys.executable, {script(standin.folder, launching(2))}, os.environ | ranked)"
+    )
+    command = script(standin.folder, launching(1, f"ranked = {{'RANK': '8', 'WORLD_SIZE': '16'}}; {worker}"))
+    run(standin, "-o", "out", "--", *command, SLURM_PROCID=1, SLURM_STEP_NUM_TASKS=2)
+    assert [path.name for path in (standin.folder / "out").glob("rank-*")] == ["rank-8.rocnb"]
+    assert len(rocnb.load(standin.folder / "out").dispatches) == 3
+
+
+def test_a_program_on_another_rocm_is_traced_but_not_counted(standin):
+    other = standin.standin.copy(standin.folder / "other").root
+    shutil.rmtree(other / "share")
+    command = ["env", f"ROCM_PATH={other}", *script(standin.folder, launching(2))]
+    assert run(standin, "--counters", "SQ_WAVES", "--save", "p.rocnb", "--", *command).returncode == 0
+    p = rocnb.load(standin.folder / "p.rocnb")
+    assert (len(p.dispatches), codes(p)) == (2, ["counters_failed"])

@@ -149,3 +149,17 @@ def test_gating_is_warned_of_before_the_block(standin):
             return [str(warning.message)[:15] for warning in caught]
 
     assert standin.run(program, gfx="gfx1151", counters="TCP_REQ") == ["GPU 1 (gfx1151)", "GPU 2 (gfx1151)"]
+
+
+def test_counting_stops_when_rccl_comes_into_use(standin):
+    def program():
+        kernels = ready()[0]
+        with rocnb.capture(counters="SQ_WAVES") as p:
+            kernels["nothing"](1, 64)
+            ctypes.CDLL(str(finding.find("rccl"))).ncclAllReduce(None, None, 0, 0, 0, None, None)
+            kernels["nothing"](2, 64)
+        return p
+
+    p = standin.run(program)
+    assert (values(p, "SQ_WAVES"), codes(p)) == ([1], ["counters_failed"])
+    assert "--force" in p.notices[0].message

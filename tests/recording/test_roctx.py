@@ -232,3 +232,23 @@ def test_any_pushes_and_pops_nest_as_a_stack_does(steps):
 def test_loading_imports_neither_pandas_nor_bokeh(statement):
     check = f"import sys; {statement}; print(sorted({{'pandas', 'bokeh', 'numpy'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"
+
+
+def test_torch_compile_sees_through_a_decorated_function_and_method():
+    torch = pytest.importorskip("torch")
+
+    @roctx.range
+    def inner(x):
+        return x.sin() + 1
+
+    class Layer(torch.nn.Module):
+        @roctx.range("layer")
+        def forward(self, x):
+            return inner(x.cos()) * 2
+
+    x = torch.ones(2)
+    for compiled in (inner, Layer(), lambda x: inner(x) * 2):
+        assert torch.equal(torch.compile(compiled, backend="eager", fullgraph=True)(x), compiled(x))
+    with rocnb.capture() as p:
+        inner.__call__(x)
+    assert names(p) == ["inner"]

@@ -1,8 +1,4 @@
-/* Keeping an idle process idle.
- *
- * With its first queue SDK 1.3 makes 4,096 signals, which use up the driver's 4,096 events. HSA has to
- * poll any signal made later, and so spins on a core until the process ends. Here some events are held
- * back while the SDK takes its share, and handed over as queues come to need them. */
+/* Mending what the SDK does to HSA in a process that lives long. */
 #include "internal.h"
 
 #include <dlfcn.h>
@@ -15,7 +11,9 @@ typedef struct {
     uint32_t version[4];
     struct {
         uint32_t version[4];
-        void *earlier_functions[7];
+        void *init;
+        int (*shut_down)(void);
+        void *earlier_functions[5];
         create_queue *queue_create;
     } *core;
     struct {
@@ -25,6 +23,9 @@ typedef struct {
     } *amd;
 } hsa_table;
 
+/* With its first queue SDK 1.3 makes 4,096 signals, which use up the driver's 4,096 events. HSA has to poll
+ * any signal made later, and so spins on a core until the process ends. Some events are therefore held back
+ * while the SDK takes its share, and handed over as queues come to need them. */
 enum { SDK_SIGNALS = 4096, HELD = 512, FOR_THE_FIRST_QUEUE = 256, FOR_A_LATER_QUEUE = 8 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -53,7 +54,7 @@ static int on_create_queue(uint64_t agent, uint32_t size, uint32_t type, void *c
     return next_create_queue(agent, size, type, callback, data, private_bytes, group_bytes, queue);
 }
 
-void spare_events_hold(void *unwrapped) {
+void hsa_before_wrapping(void *unwrapped) {
     hsa_table *table = unwrapped;
     void *hsa = next_create_signal ? NULL : library_in_use("libhsa-runtime64.so");
     if (!hsa || !(destroy_signal = dlsym(hsa, "hsa_signal_destroy"))) return;
@@ -62,9 +63,25 @@ void spare_events_hold(void *unwrapped) {
     table->amd->signal_create = on_create_signal;
 }
 
-void spare_events_watch_queues(void *wrapped) {
+/* The SDK keeps HSA's agents for good, and aborts if HSA is shut down and started again. */
+static int stay_up(void) { return 0; }
+
+void hsa_after_wrapping(void *wrapped) {
     hsa_table *table = wrapped;
     if (!next_create_signal || next_create_queue) return;
     next_create_queue = table->core->queue_create;
     table->core->queue_create = on_create_queue;
+    table->core->shut_down = stay_up;
+}
+
+static int (*enable_copy_times)(bool);
+
+void hsa_started(void) {
+    void *hsa = library_in_use("libhsa-runtime64.so");
+    enable_copy_times = hsa ? dlsym(hsa, "hsa_amd_profiling_async_copy_enable") : NULL;
+}
+
+/* The SDK switches this on once, but roctracer and HIP's own profiling switch it off again. */
+void hsa_time_copies(void) {
+    if (enable_copy_times) enable_copy_times(true);
 }
