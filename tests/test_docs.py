@@ -67,19 +67,28 @@ def shown(notebook):
     return str([cell.get("outputs") for cell in notebook.cells])
 
 
+def without_gpu(name, folder, last_cell):
+    startup = folder / "ipythondir/profile_default/startup"
+    startup.mkdir(parents=True)
+    (startup / "no_gpu.py").write_text(NO_GPU)
+    return execute(name, folder, last_cell)
+
+
 def name_of(path):
     return path.stem
 
 
 @pytest.mark.parametrize("path", ALL_NOTEBOOKS, ids=name_of)
 def test_a_notebook_runs_with_no_gpu_and_shows_what_it_says(path, tmp_path):
-    startup = tmp_path / "ipythondir/profile_default/startup"
-    startup.mkdir(parents=True)
-    (startup / "no_gpu.py").write_text(NO_GPU)
-    output = shown(execute(path.stem, tmp_path, "\n".join(CLAIMS.get(path.stem, ()))))
+    output = shown(without_gpu(path.stem, tmp_path, "\n".join(CLAIMS.get(path.stem, ()))))
     assert "'stderr'" not in output
     assert "Emulated GPU" in output or path.stem not in RECORDED
     assert (tmp_path / "tour-report.html").exists() == (path.stem == "tour")
+
+
+def test_an_edited_cell_is_run_and_never_answered_by_a_recording(tmp_path):
+    outputs = shown(without_gpu("tour", tmp_path, "%%rocprof -o tour\nprint(6 * 7, 'ran')"))
+    assert "42 ran" in outputs and outputs.count("Not run, for want of a GPU") == 1
 
 
 @pytest.mark.gpu
