@@ -42,7 +42,13 @@ def decorate(function: Any, name: str | None) -> Any:
     for attribute in ("__code__", "__defaults__", "__kwdefaults__", "__globals__"):
         if isinstance(wrapper, native.Timed) and hasattr(function, attribute):
             setattr(wrapper, attribute, getattr(function, attribute))
-    return wrapper
+    # torch.compile asks `inspect` for the file of a module's `forward`, which only a true function has.
+    is_forward = isinstance(wrapper, native.Timed) and getattr(function, "__name__", "") == "forward"
+    return functools.update_wrapper(_true_function(wrapper), function) if is_forward else wrapper
+
+
+def _true_function(timed: Any) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: timed(*arguments, **keywords)
 
 
 def _pickled(name: str, timed: Any) -> Any:

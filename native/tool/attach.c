@@ -147,7 +147,6 @@ void rocnb_arm(const char *sdk_path) {
 
 static void *load_sdk(uint64_t hip_version) {
     if (library) return library;
-    environment_remember();
     environment_borrow("ROCPROFILER_LOG_LEVEL", "error");
     environment_borrow("ROCPROFILER_SET_ROCPROFILER_REGISTER_LIBRARY", "0");
     bool is_fallback;

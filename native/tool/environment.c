@@ -1,15 +1,18 @@
 /* The SDK is steered by environment variables and sets some itself. None may reach a child process. */
 #include "internal.h"
 
-static const char *const set_by_sdk[] = {
-    "HSA_TOOLS_ROCPROFILER_V1_TOOLS", /* first, since HSA reads it after its table has gone to the SDK */
-    "ROCPROFILER_REGISTER_LIBRARY",
-    "ROCPROFILER_REGISTER_FORCE_LOAD",
-    "GLOG_minloglevel",
-    "GLOG_logtostderr",
-    "GLOG_alsologtostderr",
-    "GLOG_stderrthreshold",
-    "GLOG_v",
+/* A program may set glog's for itself, so those count as the SDK's only with the SDK's own values. */
+static const struct {
+    const char *name, *value;
+} set_by_sdk[] = {
+    {"HSA_TOOLS_ROCPROFILER_V1_TOOLS", NULL}, /* first, since HSA reads it after its table has gone */
+    {"ROCPROFILER_REGISTER_LIBRARY", NULL},
+    {"ROCPROFILER_REGISTER_FORCE_LOAD", NULL},
+    {"GLOG_minloglevel", "1"},
+    {"GLOG_logtostderr", "1"},
+    {"GLOG_alsologtostderr", "0"},
+    {"GLOG_stderrthreshold", "1"},
+    {"GLOG_v", "1"},
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,8 +20,8 @@ static bool was_unset[LENGTH(set_by_sdk)];
 static const char *borrowed[8];
 static size_t borrowed_count;
 
-__attribute__((constructor)) void environment_remember(void) {
-    for (size_t i = 0; i < LENGTH(set_by_sdk); i++) was_unset[i] = !getenv(set_by_sdk[i]);
+__attribute__((constructor)) static void remember(void) {
+    for (size_t i = 0; i < LENGTH(set_by_sdk); i++) was_unset[i] = !getenv(set_by_sdk[i].name);
 }
 
 void environment_borrow(const char *name, const char *value) {
@@ -32,7 +35,7 @@ void environment_borrow(const char *name, const char *value) {
 void environment_admit_older_tools(void) {
     char path[PATH_MAX];
     if (was_unset[0] && (library_mapped("libroctracer64.so", path) || getenv("HSA_TOOLS_LIB")))
-        setenv(set_by_sdk[0], "1", 1);
+        setenv(set_by_sdk[0].name, "1", 1);
 }
 
 void environment_restore(bool hsa_has_started) {
@@ -40,8 +43,10 @@ void environment_restore(bool hsa_has_started) {
     if (finished) return;
     pthread_mutex_lock(&lock);
     while (borrowed_count) unsetenv(borrowed[--borrowed_count]);
-    for (size_t i = hsa_has_started ? 0 : 1; i < LENGTH(set_by_sdk); i++)
-        if (was_unset[i]) unsetenv(set_by_sdk[i]);
+    for (size_t i = hsa_has_started ? 0 : 1; i < LENGTH(set_by_sdk); i++) {
+        const char *value = getenv(set_by_sdk[i].name), *own = set_by_sdk[i].value;
+        if (was_unset[i] && value && (!own || !strcmp(value, own))) unsetenv(set_by_sdk[i].name);
+    }
     finished = hsa_has_started && attach_usable();
     pthread_mutex_unlock(&lock);
 }

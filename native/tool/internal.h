@@ -132,7 +132,6 @@ void *library_open_sdk(const char *fallback, bool *is_fallback);
 
 /* environment.c */
 
-void environment_remember(void);
 void environment_borrow(const char *name, const char *value);
 void environment_admit_older_tools(void);
 void environment_restore(bool hsa_has_started);

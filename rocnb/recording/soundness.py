@@ -41,8 +41,8 @@ def notices(
         )
     yield from _of_reconciling(tables, unseen, manifest.get("late", False))
     if batches := batches_without_copies(spool):
-        message = f"The copies of {units.plural(batches, 'batch', 'batches')} are missing: the SDK does not trace them."
-        yield Notice("batched_copies", message, "To see them, copy with hipMemcpyAsync.")
+        message = f"The copies of {units.plural(batches, 'batch', 'batches')} are missing."
+        yield Notice("batched_copies", message, "The SDK does not trace batches. Use hipMemcpyAsync.")
     if manifest.get("counters"):
         yield from _of_counting(tables, spool, manifest)
     if manifest.get("pc_sampling") and spool.header.status.hsa_seen:

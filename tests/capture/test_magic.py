@@ -74,7 +74,7 @@ def test_top_level_await(nb):
 def test_shell_commands_and_other_magics(nb):
     cell = nb.run("%%rocprof -q -o p\nlaunch()\n!echo hello\nseen = !env\n%time launch()")
     assert "hello" in cell.stream("stdout") and "Wall time" in cell.stream("stdout")
-    nb.run("assert_sound(p, {1: 2}); assert not seen.grep('^(ROCP|ROCNB|GLOG|HSA_TOOLS)')")
+    nb.run("assert_sound(p, {1: 2}); assert not seen.grep('^(ROCP|ROCNB_(?!TEST_|STRICT_)|GLOG|HSA_TOOLS)')")
 
 
 def test_fork(nb):
