@@ -57,8 +57,11 @@ def gated(names: Iterable[str], gfx: str, level: str | None) -> list[str]:
 
 
 def unmodelled(totals: Mapping[str, float]) -> list[str]:
-    """On an emulator, the counters of blocks in which nothing moved, such as its caches."""
-    running = {name.partition("_")[0] for name, total in totals.items() if total > 0}
+    """On an emulator, the counters of blocks in which nothing moved, such as its caches.
+
+    Instructions (SQ) are counted there, so their zeros are true.
+    """
+    running = {"SQ"} | {name.partition("_")[0] for name, total in totals.items() if total > 0}
     return [name for name in totals if name.partition("_")[0] not in running]
 
 

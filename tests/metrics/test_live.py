@@ -37,7 +37,9 @@ def test_every_set_gives_its_metrics(every_rocm):
         table = p.metrics().query("kernel.str.startswith('saxpy')")
         wanted = {metric[:2] for metric in members(name, gfx)} & everything
         assert wanted and wanted <= set(table.set_index(["panel", "metric"]).index), name
-        assert not table["note"].str.contains("Not measured").any(), name
+        unmeasured = table["note"][table["note"].str.contains("Not measured")]
+        assert p.meta.emulated or unmeasured.empty, name
+        assert unmeasured.str.contains("the emulator does not count (?!SQ_|GRBM_)").all(), name
 
     for name in ("overview", "all"):
         table = profiles[name].metrics().query("kernel.str.startswith('saxpy')")
