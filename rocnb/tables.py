@@ -87,15 +87,16 @@ class Tables(TablesByName):
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """One table, with rows in no promised order. Naming columns spares reading the others."""
-        return pd.DataFrame(self._columns(name, columns), copy=False)
+        return pd.DataFrame(self.columns(name, columns), copy=False)
 
     def column(self, name: str, column: str) -> pd.Series:
         """One column, for less than a table of it costs. It is shared, so do not change it."""
-        return self._columns(name, [column])[column]
+        return self.columns(name, [column])[column]
 
-    def _columns(self, name: str, columns: Sequence[str] | None) -> dict[str, pd.Series]:
+    def columns(self, name: str, columns: Sequence[str] | None) -> dict[str, pd.Series]:
+        """The same for several, which are read together."""
         if name in self._holders:
-            return self._holders[name]._columns(name, columns)
+            return self._holders[name].columns(name, columns)
         read = self._read[name]
         unread = None if columns is None else [column for column in columns if column not in read]
         if name in self._unread and unread != []:
@@ -111,7 +112,7 @@ class Tables(TablesByName):
         if name in self._holders:
             return self._holders[name].rows(name)
         if name not in self._rows:
-            self._columns(name, [next(iter(SCHEMA[name]))])
+            self.columns(name, [next(iter(SCHEMA[name]))])
         return self._rows.get(name, 0)
 
     def replace(

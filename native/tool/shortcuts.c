@@ -1,4 +1,4 @@
-/* Recording HIP's cheap queries without the SDK.
+/* Recording HIP's cheap queries and events without the SDK.
  *
  * A framework makes several for each launch. The SDK's wrapper costs five times what they do, and keeps
  * memory for each until the process ends. They launch nothing, so they need none of its bookkeeping, and
@@ -18,7 +18,12 @@ typedef struct {
     Q(hipCtxGetCurrent, 22)             \
     Q(hipDeviceGetAttribute, 41)        \
     Q(hipDevicePrimaryCtxGetState, 55)  \
+    Q(hipEventCreateWithFlags, 77)      \
+    Q(hipEventDestroy, 78)              \
+    Q(hipEventElapsedTime, 79)          \
     Q(hipEventQuery, 80)                \
+    Q(hipEventRecord, 81)               \
+    Q(hipFuncGetAttribute, 95)          \
     Q(hipGetDevice, 102)                \
     Q(hipGetDeviceCount, 103)           \
     Q(hipGetDevicePropertiesR0600, 105) \
@@ -29,6 +34,8 @@ typedef struct {
     Q(hipSetDevice, 327)                \
     Q(hipStreamGetCaptureInfo, 339)     \
     Q(hipStreamIsCapturing, 344)        \
+    Q(hipStreamQuery, 345)              \
+    Q(hipStreamWaitEvent, 348)          \
     Q(hipThreadExchangeStreamCaptureMode, 381)
 
 enum { PLACES = 382 };

@@ -121,7 +121,7 @@ def integers(column: pd.Series, missing: int = UNKNOWN) -> np.ndarray:
 
 def columns_of(tables: Tables, table: str, *names: str) -> Mapping[str, pd.Series]:
     """Read together, but not made a DataFrame, which costs more than most analyses of a small profile."""
-    return tables._columns(table, names or None)
+    return tables.columns(table, names or None)
 
 
 def spans(events: Events) -> tuple[np.ndarray, np.ndarray]:

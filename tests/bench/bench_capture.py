@@ -26,15 +26,17 @@ def hip_calls(folder, function, count, state):
     loop, hip = ctypes.CDLL(f"{folder}/hip_calls.so").time_calls, os.fsencode(rocm.find(rocm.HIP))
     loop.restype = ctypes.c_double
     loop(hip, b"hipGetDevice", ctypes.c_long(20))
-    if state == "recording":
+    if state in ("recording", "paused"):
         with rocnb.capture():
             pass
-    with rocnb.capture() if state == "recording" else nullcontext() as profile:
+    with rocnb.capture() if state in ("recording", "paused") else nullcontext() as profile:
+        if state == "paused":
+            rocnb.roctx.pause()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         each = loop(hip, function.encode(), ctypes.c_long(count))
         gained = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
         ended = time.monotonic()
-    if profile:
+    if state == "recording":
         assert len(profile.calls) == count and not profile.notices
         assert profile.dispatches.empty and profile.copies.empty and profile.ranges.empty
     return each, time.monotonic() - ended, gained
@@ -71,23 +73,28 @@ def line_costs():
 
 def idle_costs(loaded):
     """Microseconds of this thread for a launch, and the share of a core used while asleep."""
+    if loaded:
+        launch_cost(recording=True)
+    launch, start = launch_cost(recording=False), time.process_time()
+    time.sleep(2)
+    return launch, (time.process_time() - start) / 2
+
+
+def launch_cost(recording):
+    """Microseconds of this thread for a launch."""
     from rocnb import demo
 
-    if loaded:
+    if recording:
         rocnb.setup()
     nothing, best = demo.kernels()["nothing"], 1.0
-    if loaded:
-        with rocnb.capture():
-            nothing(1, 64)
-    for _ in range(30):
-        start = time.thread_time()
-        for _ in range(50):
-            nothing(1, 64)
-        best = min(best, (time.thread_time() - start) / 50)
-        demo.hip.synchronize()
-    start = time.process_time()
-    time.sleep(2)
-    return best * 1e6, (time.process_time() - start) / 2
+    with rocnb.capture() if recording else nullcontext():
+        for _ in range(30):
+            start = time.thread_time()
+            for _ in range(50):
+                nothing(1, 64)
+            best = min(best, (time.thread_time() - start) / 50)
+            demo.hip.synchronize()
+    return best * 1e6
 
 
 def loading():
@@ -107,6 +114,7 @@ def run(sizes):
         for output in (["hip_calls"], ["hip_calls.so", "-shared", "-fPIC"]):
             subprocess.run(["cc", "-O2", source, "-ldl", "-o", *output], cwd=folder, check=True)
         yield from _calls(folder)
+        yield _launches(folder)
         for size in sizes:
             yield from _whole_runs(folder, RECORDS[size])
         if "huge" in sizes:
@@ -146,15 +154,27 @@ def _calls(folder, count=400_000):
             (
                 *(
                     returned(hip_calls, folder, function, count, state)[0]
-                    for state in ("absent", "idle", "recording")
+                    for state in ("absent", "idle", "paused", "recording")
                 ),
                 *(measured(words, folder)[0][0] for words in (command, _traced(command))),
             )
             for _ in range(3)
         ]
-        absent, idle, ours, plain, theirs = map(min, zip(*rounds, strict=True))
+        absent, idle, paused, ours, plain, theirs = map(min, zip(*rounds, strict=True))
         yield Result(f"Added to `{function}`, recording", ours - absent, "ns", "rocprofv3", theirs - plain, 2)
+        yield Result(f"Added to `{function}`, paused, so only the way to rocnb", paused - absent, "ns")
         yield Result(f"Added to `{function}`, rocnb loaded and idle", idle - absent, "ns")
+
+
+def _launches(folder):
+    # rocprofv3 crashes when it writes rocpd of a Python program's HIP calls.
+    tracing = ["csv" if word == "rocpd" else word for word in _traced([])]
+    ways = ((False, ()), (True, ()), (False, tracing))
+    rounds = [
+        [returned(launch_cost, own, under=under, folder=folder) for own, under in ways] for _ in range(3)
+    ]
+    plain, ours, theirs = map(min, zip(*rounds, strict=True))
+    return Result("Added to a launch, recording", ours - plain, "µs", "rocprofv3", theirs - plain, 2)
 
 
 def _whole_runs(folder, count):

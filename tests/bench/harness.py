@@ -18,13 +18,17 @@ class Result:
 
     def row(self):
         if self.theirs is None:
-            return f"| {self.work} | {self.ours:.3g} {self.unit} | {self.peer} | | | |"
+            return f"| {self.work} | {_figure(self.ours)} {self.unit} | {self.peer} | | | |"
         ratio = self.theirs / self.ours
         verdict = (
             "" if self.target is None else f"{self.target:g}: {'met' if ratio >= self.target else 'missed'}"
         )
-        costs = f"{self.ours:.3g} {self.unit} | {self.peer} | {self.theirs:.3g} {self.unit}"
-        return f"| {self.work} | {costs} | {ratio:.1f} | {verdict} |"
+        costs = f"{_figure(self.ours)} {self.unit} | {self.peer} | {_figure(self.theirs)} {self.unit}"
+        return f"| {self.work} | {costs} | {ratio:.{2 if ratio < 2 else 1}f} | {verdict} |"
+
+
+def _figure(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def best_seconds(*works, repeats=3):
