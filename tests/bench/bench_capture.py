@@ -80,7 +80,7 @@ def idle_costs(loaded):
     return launch, (time.process_time() - start) / 2
 
 
-def launch_cost(recording):
+def launch_cost(recording, paused=False):
     """Microseconds of this thread for a launch."""
     from rocnb import demo
 
@@ -88,6 +88,8 @@ def launch_cost(recording):
         rocnb.setup()
     nothing, best = demo.kernels()["nothing"], 1.0
     with rocnb.capture() if recording else nullcontext():
+        if paused:
+            rocnb.roctx.pause()
         for _ in range(30):
             start = time.thread_time()
             for _ in range(50):
@@ -114,7 +116,7 @@ def run(sizes):
         for output in (["hip_calls"], ["hip_calls.so", "-shared", "-fPIC"]):
             subprocess.run(["cc", "-O2", source, "-ldl", "-o", *output], cwd=folder, check=True)
         yield from _calls(folder)
-        yield _launches(folder)
+        yield from _launches(folder)
         for size in sizes:
             yield from _whole_runs(folder, RECORDS[size])
         if "huge" in sizes:
@@ -169,12 +171,13 @@ def _calls(folder, count=400_000):
 def _launches(folder):
     # rocprofv3 crashes when it writes rocpd of a Python program's HIP calls.
     tracing = ["csv" if word == "rocpd" else word for word in _traced([])]
-    ways = ((False, ()), (True, ()), (False, tracing))
+    ways = (([False], ()), ([True], ()), ([True, True], ()), ([False], tracing))
     rounds = [
-        [returned(launch_cost, own, under=under, folder=folder) for own, under in ways] for _ in range(3)
+        [returned(launch_cost, *own, under=under, folder=folder) for own, under in ways] for _ in range(3)
     ]
-    plain, ours, theirs = map(min, zip(*rounds, strict=True))
-    return Result("Added to a launch, recording", ours - plain, "µs", "rocprofv3", theirs - plain, 2)
+    plain, ours, paused, theirs = map(min, zip(*rounds, strict=True))
+    yield Result("Added to a launch, recording", ours - plain, "µs", "rocprofv3", theirs - plain, 2)
+    yield Result("Added to a launch, paused, so only the way to rocnb", paused - plain, "µs")
 
 
 def _whole_runs(folder, count):
