@@ -14,7 +14,7 @@ from rocnb.columns import frame, positions, stacked, take, wholes
 from rocnb.schema import SCHEMA
 from rocnb.tables import Meta, Tables
 
-_ON_A_DEVICE = ("dispatches", "copies", "samples", "allocations")
+_ON_A_DEVICE = ("dispatches", "copies", "fills", "samples", "allocations")
 
 Numbers = dict[int, int]
 """One part's keys in the merged tables, by their keys in the part."""

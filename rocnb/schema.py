@@ -80,6 +80,13 @@ SCHEMA: dict[str, dict[str, Column]] = {
         "stream": Column(INT, "HIP stream"),
         **_ORIGIN,
     },
+    "fills": {
+        **_PROCESS,
+        **_INTERVAL,
+        **_DEVICE,
+        "stream": Column(INT, "HIP stream"),
+        "correlation_id": _ORIGIN["correlation_id"],
+    },
     "calls": {
         **_PROCESS,
         "name": Column(TEXT, "Function"),

@@ -49,6 +49,7 @@ class _Table:
 class TablesByName(ABC):
     dispatches = _Table()
     copies = _Table()
+    fills = _Table()
     calls = _Table()
     ranges = _Table()
     marks = _Table()

@@ -97,7 +97,7 @@ def _owners(tables: Tables) -> dict[str, np.ndarray]:
 @once
 def by_device(tables: Tables) -> dict[int, Activity]:
     keys = [gpu_of(tables, columns_of(tables, name, "device")) for name in ("dispatches", "copies")]
-    return _activities(tables, keys[0], keys[1], _bounds(tables))
+    return _activities(tables, keys[0], keys[1], _bounds(tables), "device")
 
 
 def _bounds(tables: Tables) -> tuple[int, int] | None:
@@ -114,25 +114,36 @@ def _bounds(tables: Tables) -> tuple[int, int] | None:
 @once
 def by_process(tables: Tables) -> dict[int, Activity]:
     """Each from its own first GPU work to its last, which needs no common clock."""
-    return _activities(tables, _owners(tables)["dispatches"], _owners(tables)["copies"], None)
+    return _activities(tables, _owners(tables)["dispatches"], _owners(tables)["copies"], None, "process")
 
 
 def _activities(
-    tables: Tables, dispatch_keys: np.ndarray, copy_keys: np.ndarray, bounds: tuple[int, int] | None
+    tables: Tables, dispatch_keys: np.ndarray, copy_keys: np.ndarray, bounds: tuple[int, int] | None, by: str
 ) -> dict[int, Activity]:
     (starts, ends), (copy_starts, copy_ends) = _work_times(tables).values()
     dispatches, copies = _in_order(dispatch_keys, starts, ends), _in_order(copy_keys, copy_starts, copy_ends)
-    found = {}
+    fills, found = _filling(tables, by), {}
     for key in sorted({*dispatches, *copies}):
         rows, copy_rows = dispatches.get(key, _ROWS), copies.get(key, _ROWS)
         kinds = kernel_kinds(tables)[rows]
         work = {kind: union(starts[part], ends[part]) for kind in Kernel for part in [rows[kinds == kind]]}
         work[Kernel.COPY] |= union(copy_starts[copy_rows], copy_ends[copy_rows])
+        if key in fills:
+            work[Kernel.COPY] |= fills[key]
         used = [time for time in work.values() if time]
         start, end = bounds or (min(int(t.starts[0]) for t in used), max(int(t.ends[-1]) for t in used))
         compute, copying, communication = (work[kind].clip(start, end) for kind in Kernel)
         found[key] = Activity(start, end, rows, copy_rows, compute, communication, copying, pauses(tables))
     return found
+
+
+def _filling(tables: Tables, by: str) -> dict[int, Intervals]:
+    """Some profilers list memory fills apart. They count as copying, as they do when they run as kernels."""
+    if not tables.rows("fills"):
+        return {}
+    starts, ends = spans(columns_of(tables, "fills", "start_ns", "end_ns"))
+    owners = _in_order(integers(tables.column("fills", by)), starts, ends)
+    return {key: union(starts[rows], ends[rows]) for key, rows in owners.items()}
 
 
 def _in_order(keys: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> dict[int, np.ndarray]:

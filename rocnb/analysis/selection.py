@@ -12,7 +12,7 @@ from rocnb.errors import Error
 from rocnb.tables import Tables
 
 _LAUNCHED = ("dispatches", "copies", "calls", "allocations")
-_EVENTS = (*_LAUNCHED, "ranges", "marks")
+_EVENTS = (*_LAUNCHED, "fills", "ranges", "marks")
 
 
 def select(
@@ -43,7 +43,7 @@ def select(
     if kernel is not None:
         for name in ("dispatches", "samples"):
             kept[name] = kept[name][matches(kept[name]["kernel"], kernel)]
-        kept["copies"], kept["allocations"] = kept["copies"][:0], kept["allocations"][:0]
+        kept |= {name: kept[name][:0] for name in ("copies", "fills", "allocations")}
         kept["calls"] = kept["calls"][_among(kept["calls"], kept["dispatches"], "correlation_id")]
     kept["counters"] = kept["counters"][_among(kept["counters"], kept["dispatches"], "dispatch_id")]
     if range is not None:
@@ -120,6 +120,7 @@ def _in_range(kept: dict[str, pd.DataFrame], pattern: str) -> dict[str, pd.DataF
         parents[nested] = parents[parents[nested]]
     chosen = ranges[inside]
     selected = {name: kept[name][_among(kept[name], chosen, "range_id")] for name in _LAUNCHED}
+    selected["fills"] = kept["fills"][_among(kept["fills"], selected["calls"], "correlation_id")]
     return {**selected, "ranges": chosen, "marks": _marks_within(kept["marks"], chosen)}
 
 

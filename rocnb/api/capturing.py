@@ -61,12 +61,16 @@ class Capture:
                 if not self._cell:
                     publish(self._profile, self._options)
 
+    def close(self) -> None:
+        """Ends it if an interrupt landed before the first line of `__exit__`."""
+        if self._session:
+            self.__exit__()
+
     def _abandon(self) -> None:
         session, self._session = self._session, None
         if session:
             session.discard()
 
-    # An interrupt can land before the first line of `__exit__`.
     __del__ = _abandon
 
 

@@ -79,6 +79,7 @@ def read(source: Source) -> list[Tables]:
     data: dict[str, Loader] = {
         "dispatches": _dispatches(events, pid or 0),
         "copies": _copies(events["copy"], pid or 0),
+        "fills": lazy(len(events["fill"]), _on_gpu(events["fill"], pid or 0)),
         "calls": _calls(events["call"], pid or 0),
         "ranges": lambda _: stacked(
             [_ranges(kind, events[kind], pid or 0) for kind in ("user", "module", "operator")]

@@ -21,6 +21,7 @@ _ON_GPU = ("correlation", "device", "stream")
 _FIELDS = {
     "kernel": (*_ON_GPU, "grid", "block"),
     "copy": (*_ON_GPU, "bytes"),
+    "fill": _ON_GPU,
     "call": (*_ON_HOST, "correlation"),
     "user": _ON_HOST,
     "module": _ON_HOST,
@@ -30,6 +31,7 @@ _FIELDS = {
 _CATEGORIES = {
     "kernel": ["kernel"],
     "copy": ["gpu_memcpy", "memcpy"],
+    "fill": ["gpu_memset", "memset"],
     "call": ["cuda_runtime", "runtime", "cuda_driver"],
     "user": ["user_annotation"],
     "module": ["python_function"],

@@ -141,6 +141,9 @@ def _tables(
         "dispatches": kernels if profiled is None else profiled.dispatches,
         "counters": pd.DataFrame() if profiled is None else profiled.counters,
         "copies": copies.assign(direction=renamed(copies["name"], sdk.direction)),
+        "fills": operations[operations["name"] == "FillBuffer"].drop(
+            columns=["name", "thread", "queue"], errors="ignore"
+        ),
         "calls": calls.assign(domain=renamed(calls["name"], lambda name: runtime_of(name) or "HIP")),
         "ranges": markers[~instant].assign(kind="user"),
         "marks": markers[instant].drop(columns="end_ns").rename(columns={"start_ns": "time_ns"}),

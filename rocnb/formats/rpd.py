@@ -17,6 +17,7 @@ from rocnb.tables import Meta, Tables
 
 _KERNEL = re.compile(r"kernel|^task$", re.IGNORECASE)
 _COPY = re.compile(r"co?py", re.IGNORECASE)
+_FILL = re.compile(r"fill|memset", re.IGNORECASE)
 _TRACER_ITSELF = re.compile(r"Table::writeRows$|_callback$")
 _AXES = {size: [f"{size}{axis}" for axis in "XYZ"] for size in ("grid", "workgroup")}
 
@@ -50,6 +51,7 @@ def read(database: Database) -> list[Tables]:
     data = {
         "dispatches": dispatches,
         "copies": _copies(database, _of_type(ops, _COPY)),
+        "fills": pd.DataFrame(_work(_of_type(ops, _FILL))),
         "processes": pd.DataFrame({"process": pids, "pid": [pid or None for pid in pids]}, dtype=object),
         "devices": pd.DataFrame({"device": ops["gpuId"].dropna().unique()}),
         **_host_side(api),

@@ -21,7 +21,7 @@ from rocnb.formats.xplane_messages import Events, Space, Stats, Values, by_colum
 from rocnb.tables import Meta, Tables
 
 _GPU_PLANE = re.compile(rb"/device:GPU:(\d{1,6})$")
-_TEXTS = ("hlo_op", "hlo_module", "kernel_details", "memcpy_details")
+_TEXTS = ("hlo_op", "hlo_module", "kernel_details", "memcpy_details", "memset_details")
 _NUMBERS = ("correlation_id", "program_id", "scope_range_id", "step_num")
 _OF_XLA = ["hlo_op", "hlo_module", "program_id", "scope_range_id"]
 _OF_WORK = ["start_ns", "end_ns", "device", "stream", "correlation_id", *_OF_XLA]
@@ -168,6 +168,7 @@ def _gpu_side(events: pd.DataFrame) -> dict[str, pd.DataFrame]:
             scratch_bytes=_detail(details, "private_mem:N"),
             **shape,
         ),
+        "fills": events.dropna(subset=["memset_details"])[_OF_WORK],
         "copies": copies[["name", *_OF_WORK]].assign(
             direction=renamed(copies["name"], sdk.direction), bytes=size
         ),

@@ -135,6 +135,8 @@ class RocnbMagics(Magics):
         try:
             yield captures
         finally:
+            for capture in captures:
+                capture.close()
             if runs := [capture.tables for capture in captures if capture.tables is not None]:
                 self._show(Profile(joined(runs) if len(runs) > 1 else runs[0]), arguments, options, before)
 

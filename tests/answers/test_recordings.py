@@ -126,3 +126,11 @@ def test_work_queued_before_the_first_step_does_not_make_it_a_warm_up(recordings
     steps = rocnb.load(recordings / "pytorch/mi300x-resnet-rccl").breakdown("step")
     assert steps["phase"].tolist() == ["steady"] * 3
     assert steps["elapsed_ns"].between(18e6, 20e6).all()
+
+
+def test_memory_fills_are_busy_time(recordings):
+    whole = load(recordings / "pytorch/mi300x-resnet-rccl")
+    without = rocnb.Profile(whole.tables.replace(fills=whole.fills[:0]))
+    gained = without.breakdown()["idle_ns"].sum() - whole.breakdown()["idle_ns"].sum()
+    assert len(whole.fills) == 108
+    assert 0 < gained <= whole.fills["duration_ns"].sum()

@@ -187,3 +187,10 @@ def test_in_the_installed_kernel_order_never_matters(rocm):
         nb.run("%load_ext rocnb")
         nb.run("%%rocprof -q -o p\nlaunch(3)")
         nb.run("assert_sound(p, {1: 3}); assert torch.profiled_dispatches() == 4")
+
+
+def test_children_takes_in_a_shell_command(nb):
+    launching = "from tests.recording.programs import launch; launch(2)"
+    nb.run(f"import sys; command = f'{{sys.executable}} -c \"{launching}\"'")
+    nb.run("%%rocprof -q -o p --children\n!{command}")
+    nb.run("assert (len(p.dispatches), p.notices) == (2, [])")

@@ -172,3 +172,10 @@ def test_a_program_on_another_rocm_is_traced_but_not_counted(standin):
     assert run(standin, "--counters", "SQ_WAVES", "--save", "p.rocnb", "--", *command).returncode == 0
     p = rocnb.load(standin.folder / "p.rocnb")
     assert (len(p.dispatches), codes(p)) == (2, ["counters_failed"])
+
+
+def test_a_python_program_gets_its_operators_recorded(standin):
+    pytest.importorskip("torch")
+    command = script(standin.folder, "import torch; torch.nn.Linear(2, 2)(torch.ones(2))")
+    assert run(standin, "--ops", "--save", "p.rocnb", "--", *command).returncode == 0
+    assert {"operator", "module"} <= set(rocnb.load(standin.folder / "p.rocnb").ranges["kind"])
