@@ -43,6 +43,9 @@ class Notebook:
 
     def run_all(self, *sources, interrupt_on=None):
         """Sends every cell at once, as Run All does. Interrupts when `interrupt_on` is printed."""
+        # A kernel aborts only what has already arrived, so it is kept busy until every cell has.
+        if len(sources) > 1:
+            self.client.execute("__import__('time').sleep(0.5)", silent=True)
         outputs = {self.client.execute(source): [] for source in sources}
         busy = set(outputs)
         while busy:

@@ -1,5 +1,6 @@
 """In a real Jupyter kernel, a cell behaves under the magic as it would without it."""
 
+import os
 import sys
 
 import pytest
@@ -74,7 +75,8 @@ def test_top_level_await(nb):
 def test_shell_commands_and_other_magics(nb):
     cell = nb.run("%%rocprof -q -o p\nlaunch()\n!echo hello\nseen = !env\n%time launch()")
     assert "hello" in cell.stream("stdout") and "Wall time" in cell.stream("stdout")
-    nb.run("assert_sound(p, {1: 2}); assert not seen.grep('^(ROCP|ROCNB_(?!TEST_|STRICT_)|GLOG|HSA_TOOLS)')")
+    nb.run("assert_sound(p, {1: 2}); settings = seen.grep('^(ROCP|ROCNB|GLOG|HSA_TOOLS)')")
+    nb.run(f"assert not {{line.split('=')[0] for line in settings}} - {set(os.environ)}")
 
 
 def test_fork(nb):
