@@ -48,7 +48,7 @@ def test_children_are_untouched_unless_asked_for_and_the_cell_gets_a_hint(rocm):
 
 
 def test_a_child_that_outlives_the_cell_is_noticed_and_left_running(standin):
-    command = script(standin.folder, launching(2, "import time; time.sleep(0.1); print(flush=True); input()"))
+    command = script(standin.folder, launching(2, "import time; time.sleep(0.5); print(flush=True); input()"))
 
     def program():
         with rocnb.capture(children=True) as p:

@@ -42,7 +42,7 @@ def test_work_from_a_thread_with_no_frames_of_the_users_goes_to_the_waiting_line
         nothing = ready()[0]["nothing"]
         go, done = threading.Lock(), threading.Lock()
         go.acquire(), done.acquire()
-        library = compile("go.acquire(); time.sleep(0.1); nothing(1, 64); done.release()", "<string>", "exec")
+        library = compile("go.acquire(); time.sleep(0.5); nothing(1, 64); done.release()", "<string>", "exec")
         scope = {"go": go, "done": done, "nothing": nothing, "time": __import__("time")}
         threading.Thread(target=exec, args=(library, scope)).start()
 

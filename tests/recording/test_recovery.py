@@ -59,7 +59,7 @@ def test_a_restarted_kernel_is_told_and_finds_the_launch_that_never_completed(st
             "import os, time; from tests.recording.programs import ready; k, x, y = ready()", True
         )
         shell().run_cell("def faulty():\n    k['relu'](1, 64, x)", True)
-        shell().run_cell("%%rocprof\nk['nothing'](1, 64)\ntime.sleep(0.1)\nfaulty()\nos.abort()", True)
+        shell().run_cell("%%rocprof\nk['nothing'](1, 64)\ntime.sleep(0.5)\nfaulty()\nos.abort()", True)
 
     def restart():
         from IPython.utils.capture import capture_output
