@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rocnb.model.compact import blocks, blockwise, index_type
 from rocnb.model.schema import INT32, INT64, SCHEMA, TEXT, UINT64
 from rocnb.model.tables import Arrays, Loader
 
@@ -146,18 +147,31 @@ def field(records: Iterable[Any], path: str) -> Iterable[Any]:
 def positions(keys: Any, wanted: Any) -> np.ndarray:
     """Where each of `wanted` first is among the whole numbers `keys`, or -1. Missing values match nothing."""
     keys, wanted = pd.array(keys, "Int64", copy=False), pd.array(wanted, "Int64", copy=False)
-    rows = np.flatnonzero(~keys.isna())[::-1]
-    known, asked = keys.to_numpy("int64", na_value=0)[rows], wanted.to_numpy("int64", na_value=0)
-    if len(known) == 0:
+    known, asked, present = (
+        keys.to_numpy("int64", na_value=0),
+        wanted.to_numpy("int64", na_value=0),
+        ~keys.isna(),
+    )
+    if not present.any():
         return np.full(len(asked), -1)
-    low, high = int(known.min()), int(known.max())
-    if high - low < 8 * len(known) + 4096:
-        table = np.full(high - low + 2, -1)
-        table[known - low] = rows
-        found = table[np.minimum((asked - low).view(np.uint64), high - low + 1).view(np.int64)]
+    some = known[present.argmax()]
+    low, high = int(known.min(where=present, initial=some)), int(known.max(where=present, initial=some))
+    if high - low < 8 * np.count_nonzero(present) + 4096:
+        table = np.full(high - low + 2, -1, index_type(len(known)))
+        for block in reversed([*blocks(len(known))]):
+            rows = block.start + np.flatnonzero(present[block])[::-1]
+            table[known[rows] - low] = rows
+
+        def look_up(values: np.ndarray) -> np.ndarray:
+            return table[np.minimum((values - low).view(np.uint64), high - low + 1).view(np.int64)].astype(
+                np.intp
+            )
+
+        found = blockwise(look_up, asked)
     else:
-        distinct = ~pd.Index(known).duplicated(keep="last")
-        found = np.append(rows[distinct], -1)[pd.Index(known[distinct]).get_indexer(asked)]
+        rows = np.flatnonzero(present)
+        rows = rows[~pd.Index(known[rows]).duplicated()]
+        found = np.append(rows, -1)[pd.Index(known[rows]).get_indexer(asked)]
     found[wanted.isna()] = -1
     return found
 

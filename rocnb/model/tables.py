@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from rocnb.errors import Notice
-from rocnb.model.schema import FLAG, FLOAT, INT32, INT64, SCHEMA, TEXT, UINT64
+from rocnb.model.compact import compacted, expanded, is_long
+from rocnb.model.schema import FLAG, FLOAT, INT32, INT64, SCHEMA, TEXT, UINT64, Trait
 
 _WHOLE = (INT64, INT32, UINT64)
+_SHARED_TIMES = ("start_ns", "end_ns", "time_ns")  # Analyses keep these, uncopied.
 _NO_TEXT = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 
@@ -83,6 +85,18 @@ class Tables:
         """One column, for less than a table of it costs. It is shared, so do not change it."""
         return pd.Series(self._store(name).arrays([column])[column], copy=False)
 
+    def take(self, name: str, columns: Sequence[str], rows: np.ndarray) -> pd.DataFrame:
+        """As `table(name, columns).iloc[rows]`, for the memory of those rows alone."""
+        return pd.DataFrame(self.arrays(name, columns, rows), rows.astype(np.intp), copy=False)
+
+    def arrays(self, name: str, columns: Sequence[str], rows: Any) -> dict[str, Any]:
+        """The same without a DataFrame, which costs more to build than a few rows do to read."""
+        return self._store(name).take(columns, rows)
+
+    def prefetch(self, name: str, columns: Sequence[str]) -> None:
+        """For columns that will be used one by one, since a file gives many in the time of one."""
+        self._store(name).take(columns, slice(0))
+
     def rows(self, name: str) -> int:
         return self._store(name).rows()
 
@@ -109,10 +123,10 @@ class Tables:
         copy._stores = self._stores | copy._stores
         return copy
 
-    def in_memory(self) -> Tables:
-        """With everything read, and nothing kept of its source."""
+    def in_memory(self, by_column: bool = False) -> Tables:
+        """With everything read, and nothing kept of its source. `by_column` takes less memory meanwhile."""
         for store in self._stores.values():
-            store.arrays(None)
+            store.read_all(by_column)
         copy = Tables(None, self.meta, self.notices)
         copy._stores = self._stores
         return copy
@@ -134,6 +148,7 @@ class _Store:
 
     def __init__(self, name: str, source: pd.DataFrame | Loader | None) -> None:
         self._name, self._schema, self._source = name, SCHEMA[name].columns, source
+        self._is_compacted = Trait.LAUNCHED in SCHEMA[name].traits
         self._read: dict[str, Any] = {}
         self._lacking: dict[str, Any] = {}
         self._rows = 0 if source is None else None
@@ -144,27 +159,46 @@ class _Store:
         return self._rows or 0
 
     def arrays(self, columns: Sequence[str] | None) -> Arrays:
-        read, lacking = self._read, self._lacking
-        if columns is None:
+        fresh = self._load(None if columns is None else self._unread(columns))
+        names = self._read if columns is None else columns
+        found = {name: fresh[name] if name in fresh else expanded(self._stored(name)) for name in names}
+        return Arrays(self._rows or 0, found)
+
+    def take(self, columns: Sequence[str], rows: Any) -> dict[str, Any]:
+        self._load(self._unread(columns))
+        return {name: self._stored(name)[rows] for name in columns}
+
+    def read_all(self, by_column: bool) -> None:
+        if not by_column or not is_long(self.rows()):
             self._load(None)
-            columns = list(read)
-        elif unread := [name for name in columns if name not in read and name not in lacking]:
-            self._check(unread)
-            self._load(unread)
-        rows = self._rows or 0
-        for name in columns:
-            if name not in read and name not in lacking:
-                lacking[name] = _missing(self._schema[name].dtype, rows)
-        return Arrays(rows, {name: read[name] if name in read else lacking[name] for name in columns})
+            return
+        for name in self._schema:
+            self._load(self._unread([name]))
+        self._source, self._lacking = None, {}
+
+    def _unread(self, columns: Sequence[str]) -> list[str]:
+        self._check(
+            unread := [name for name in columns if name not in self._read and name not in self._lacking]
+        )
+        return unread
+
+    def _stored(self, name: str) -> Any:
+        if name not in self._read and name not in self._lacking:
+            self._lacking[name] = self._kept(name, _missing(self._schema[name].dtype, self._rows or 0))
+        return self._read[name] if name in self._read else self._lacking[name]
+
+    def _kept(self, name: str, column: Any) -> Any:
+        return compacted(column) if self._is_compacted and name not in _SHARED_TIMES else column
 
     def _check(self, columns: Iterable[str]) -> None:
         if unknown := [name for name in columns if name not in self._schema]:
             raise KeyError(f"The schema of `{self._name}` has no column {', '.join(map(repr, unknown))}.")
 
-    def _load(self, columns: list[str] | None) -> None:
-        source, read = self._source, self._read
-        if source is None:
-            return
+    def _load(self, columns: list[str] | None) -> dict[str, Any]:
+        """Gives the columns that it added."""
+        source, read, fresh = self._source, self._read, dict[str, Any]()
+        if source is None or columns == []:
+            return fresh
         timed = "end_ns" in self._schema and (columns is None or "duration_ns" in columns)
         if timed and columns is not None:
             columns = [*columns, *({"start_ns", "end_ns"} - {*columns, *read})]
@@ -174,15 +208,17 @@ class _Store:
         self._rows = found.rows
         for name, values in found.items():
             if name not in read:
-                typed = _typed(values, self._schema[name].dtype, found.rows)
+                fresh[name] = typed = _typed(values, self._schema[name].dtype, found.rows)
                 # An optional column with no value is one that the source lacks.
                 absent = self._schema[name].optional and pd.isna(typed).all()
-                (self._lacking if absent else read)[name] = typed
+                (self._lacking if absent else read)[name] = self._kept(name, typed)
         is_whole = columns is None or isinstance(source, pd.DataFrame)
         if (timed or is_whole) and "duration_ns" not in read and "start_ns" in read and "end_ns" in read:
-            read["duration_ns"] = read["end_ns"] - read["start_ns"]
+            fresh["duration_ns"] = read["end_ns"] - read["start_ns"]
+            read["duration_ns"] = self._kept("duration_ns", fresh["duration_ns"])
         if is_whole:
             self._source = None
+        return fresh
 
 
 @cache

@@ -10,6 +10,7 @@ from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.variants import build_numbers
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.names import named
+from rocnb.model.schema import SCHEMA
 from rocnb.model.stacks import parent_rows, stack_rows
 from rocnb.model.tables import Tables
 
@@ -55,7 +56,11 @@ def candidates(tables: Tables) -> pd.DataFrame:
     rows = np.concatenate([np.zeros(0, int), *(tried for tried, _ in found)])
     numbers = np.repeat(np.arange(len(found)), [len(tried) for tried, _ in found])
     chosen = np.array([-1 if launch is None else builds[launch] for _, launch in found], int)
-    own = tables.replace(dispatches=tables.table("dispatches").iloc[rows] if found else pd.DataFrame())
+    own = tables.replace(
+        dispatches=tables.take("dispatches", list(SCHEMA["dispatches"].columns), rows)
+        if found
+        else pd.DataFrame()
+    )
     keys = own.table("dispatches", ["kernel", "variant"]).assign(winner=builds[rows] == chosen[numbers])
     keys.insert(0, "tuning", numbers + 1)
     groups, firsts = distinct_rows([numbers, builds[rows]])

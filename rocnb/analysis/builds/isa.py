@@ -74,9 +74,7 @@ def isa(tables: Tables, kernel: str) -> pd.DataFrame:
 def builds(tables: Tables) -> list[Build]:
     """Those that took longest come first, but a tuner's trials count for nothing."""
     numbers, firsts = build_numbers(tables)
-    launches = records(
-        tables.table("dispatches", ["kernel", "variant", "process", "code_object"]).iloc[firsts]
-    )
+    launches = records(tables.take("dispatches", ["kernel", "variant", "process", "code_object"], firsts))
     objects = records(tables.table("code_objects", ["process", "code_object", "digest"]))
     digests = {(each["process"], each["code_object"]): each["digest"] for each in objects}
     durations = tables.column("dispatches", "duration_ns").to_numpy("float64", na_value=0)

@@ -1,5 +1,6 @@
 """What a group of launches takes of a compute unit."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ def resources(tables: Tables, groups: np.ndarray, firsts: np.ndarray) -> pd.Data
 
     A value on which the launches of a group differ is missing, since a mean would describe none of them.
     """
-    launches = tables.table("dispatches", [*AMOUNTS, *_FOR_OCCUPANCY])
-    varying = [each.array for _, each in launches.items() if _varies(each.array, groups, firsts)]
-    examples = distinct_rows([groups, *varying])[1] if varying else firsts
-    kinds = launches.iloc[examples].reset_index(drop=True)
+    names = [*AMOUNTS, *_FOR_OCCUPANCY]
+    tables.prefetch("dispatches", names)
+    varying = [name for name in names if _varies(tables.column("dispatches", name).array, groups, firsts)]
+    columns = (tables.column("dispatches", name).array for name in varying)
+    examples = distinct_rows(chain([groups], columns))[1] if varying else firsts
+    kinds = tables.take("dispatches", names, examples).reset_index(drop=True)
     fits = occupancy(Tables({"dispatches": kinds, "devices": tables.loader("devices")}))
     kinds = kinds[AMOUNTS].assign(occupancy=fits["occupancy"], limited_by=fits["limit"].astype(object))
     by_group = kinds.groupby(groups[examples])

@@ -1,7 +1,8 @@
-"""What each GPU was doing at each moment and, when it was idle, what the host was doing."""
+"""What each GPU was doing at each moment, and which calls fed it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import and_, or_
 
 import numpy as np
@@ -13,20 +14,25 @@ from rocnb.analysis.core.intervals import (
     Intervals,
     counted_from,
     gpu_of,
-    groups,
+    grouped_rows,
+    in_order_of,
     integers,
     spans,
     union,
+    union_of,
 )
 from rocnb.analysis.core.joins import GPU_WORK, NO_ROW, launch_rows
 from rocnb.analysis.core.kinds import Kernel, call_kinds, kernel_kinds
-from rocnb.model.hip_api import LAUNCHES, WAITS, Call
+from rocnb.model.compact import all_rows, rows_where
+from rocnb.model.distinct import distinct_values
+from rocnb.model.hip_api import Call
 from rocnb.model.repair.lost_kernels import LOST_KERNELS
 from rocnb.model.tables import Tables
 
-CAUSES = ("host", "launch", "sync", "allocation")
-_LONGEST_LATENCY_NS = 1_000_000
-_ROWS = np.empty(0, np.intp)
+_ROWS = np.empty(0, np.int8)
+
+Work = dict[str, np.ndarray]
+"""For each table of GPU work, the rows of timed events in order of start."""
 
 
 @dataclass(frozen=True)
@@ -35,43 +41,48 @@ class Activity:
 
     start: int
     end: int
-    work: dict[str, np.ndarray]  # for each table of GPU work, the rows of timed events in order of start
+    work: Work
     processes: list[int]
-    compute: Intervals
-    communication: Intervals
-    copying: Intervals
+    busy: Intervals
+    # Where work overlaps, compute hides communication and both hide copies.
+    exposed_communication: Intervals
+    exposed_copying: Intervals
+    communication_ns: int
+    copying_ns: int
     paused: Intervals  # when one of those processes was not recording, so the GPU may have been busy unseen
 
     @property
     def dispatches(self) -> np.ndarray:
         return self.work["dispatches"]
 
-    @cached_property
-    def kernels(self) -> Intervals:
-        return self.compute | self.communication
-
-    @cached_property
-    def busy(self) -> Intervals:
-        return self.kernels | self.copying
-
-    @cached_property
+    @property
     def idle(self) -> Intervals:
         return self.busy.gaps(self.start, self.end) - self.paused
 
+    @cached_property
+    def idle_ns(self) -> int:
+        return self.idle.total
+
+    @property
+    def compute_ns(self) -> int:
+        return self.busy.total - self.exposed_copying.total - self.exposed_communication.total
+
     @property
     def wall_ns(self) -> int:
-        return self.busy.total + self.idle.total
+        return self.busy.total + self.idle_ns
+
+    def in_kernels(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """For how much of each interval given the GPU computed or communicated."""
+        return self.busy.coverage(starts, ends) - self.exposed_copying.coverage(starts, ends)
 
     def times(self) -> dict[str, int]:
-        """Where work overlaps, compute hides communication and both hide copies."""
-        exposed = self.kernels.total - self.compute.total
         return {
             "wall_ns": self.wall_ns,
-            "compute_ns": self.compute.total,
-            "copy_ns": self.busy.total - self.kernels.total,
-            "exposed_communication_ns": exposed,
-            "idle_ns": self.idle.total,
-            "hidden_communication_ns": self.communication.total - exposed,
+            "compute_ns": self.compute_ns,
+            "copy_ns": self.exposed_copying.total,
+            "exposed_communication_ns": self.exposed_communication.total,
+            "idle_ns": self.idle_ns,
+            "hidden_communication_ns": self.communication_ns - self.exposed_communication.total,
         }
 
 
@@ -102,25 +113,29 @@ def owners_of(tables: Tables, table: str) -> np.ndarray:
 
 def rows_of(tables: Tables, table: str, processes: list[int]) -> np.ndarray:
     """The rows that belong to these processes."""
-    parts = [_by_owner(tables, table).get(key, _ROWS) for key in processes]
-    return parts[0] if len(parts) == 1 else np.concatenate([_ROWS, *parts])
+    return _joined([rows_by_owner(tables, table).get(key, _ROWS) for key in processes])
 
 
 @once
-def _by_owner(tables: Tables, table: str) -> dict[int, np.ndarray]:
-    return groups(owners_of(tables, table))
+def rows_by_owner(tables: Tables, table: str) -> dict[int, np.ndarray]:
+    return grouped_rows(owners_of(tables, table), all_rows(tables.rows(table)))
 
 
 @once
 def by_device(tables: Tables) -> dict[int, Activity]:
-    keys = {name: gpu_of(tables, tables.table(name, ["device"])) for name in GPU_WORK}
-    return activities(tables, keys, _bounds(tables))
+    work = _ordered_work(tables, lambda name: gpu_of(tables, tables.table(name, ["device"])))
+    return _activities(tables, work, _bounds(tables))
 
 
 @once
 def by_process(tables: Tables) -> dict[int, Activity]:
     """Each from its own first GPU work to its last, which needs no common clock."""
-    return activities(tables, {name: owners_of(tables, name) for name in GPU_WORK})
+    return _activities(tables, work_by_process(tables))
+
+
+@once
+def work_by_process(tables: Tables) -> dict[int, Work]:
+    return _ordered_work(tables, partial(owners_of, tables))
 
 
 def busy(tables: Tables) -> dict[int, Intervals]:
@@ -128,13 +143,11 @@ def busy(tables: Tables) -> dict[int, Intervals]:
     return {device: activity.busy for device, activity in by_device(tables).items() if activity.busy}
 
 
+@once
 def busy_ns(tables: Tables) -> int | None:
     """How long at least one GPU was busy. None if that was not measured."""
-    times = [NOTHING, *busy(tables).values()]
-    untimed = len(times) == 1 and tables.rows("dispatches") > 0
-    if untimed or not tables.meta.gpu_traced:
-        return None
-    return union(np.concatenate([t.starts for t in times]), np.concatenate([t.ends for t in times])).total
+    untimed = not busy(tables) and tables.rows("dispatches") > 0
+    return None if untimed or not tables.meta.gpu_traced else union_of(*busy(tables).values()).total
 
 
 def pauses(tables: Tables) -> Intervals:
@@ -154,15 +167,19 @@ def _bounds(tables: Tables) -> tuple[int, int] | None:
     return int(first if start is None else start), int(last if end is None else end)
 
 
-def activities(
-    tables: Tables, keys: dict[str, np.ndarray], bounds: tuple[int, int] | None = None
+def _ordered_work(tables: Tables, keys_of: Callable[[str], np.ndarray]) -> dict[int, Work]:
+    """By key, given one for every row of each table of GPU work."""
+    ordered = {name: _in_order(keys_of(name), *times_of(tables, name)) for name in GPU_WORK}
+    keys = sorted({key for by_key in ordered.values() for key in by_key})
+    return {key: {name: by_key.get(key, _ROWS) for name, by_key in ordered.items()} for key in keys}
+
+
+def _activities(
+    tables: Tables, works: dict[int, Work], bounds: tuple[int, int] | None = None
 ) -> dict[int, Activity]:
-    """One for each key, given a key for every row of each table of GPU work."""
-    ordered = {name: _in_order(keys[name], *times_of(tables, name)) for name in GPU_WORK}
     paused = _in_order(owners_of(tables, "pauses"), *times_of(tables, "pauses"))
     found = {}
-    for key in sorted({key for by_key in ordered.values() for key in by_key}):
-        work = {name: by_key.get(key, _ROWS) for name, by_key in ordered.items()}
+    for key, work in works.items():
         launches = work["dispatches"]
         kinds = kernel_kinds(tables)[launches]
         times = {kind: time_in(tables, "dispatches", launches[kinds == kind]) for kind in Kernel}
@@ -170,11 +187,15 @@ def activities(
         times[Kernel.COPY] = reduce(or_, transfers, times[Kernel.COPY] | times.pop(Kernel.FILL))
         used = [time for time in times.values() if time]
         start, end = bounds or (min(int(t.starts[0]) for t in used), max(int(t.ends[-1]) for t in used))
-        processes = sorted({p for name, rows in work.items() for p in groups(owners_of(tables, name)[rows])})
+        owners = (distinct_values(owners_of(tables, name)[rows]).tolist() for name, rows in work.items())
+        processes = sorted(set().union(*owners))
         start = max(start, min(counted_from(tables).get(process, start) for process in processes))
         compute, copying, communication = (time.clip(start, end) for time in times.values())
         own = time_in(tables, "pauses", np.concatenate([paused.get(p, _ROWS) for p in {*processes, UNKNOWN}]))
-        found[key] = Activity(start, end, work, processes, compute, communication, copying, own)
+        kernels = compute | communication
+        exposed = communication - compute, copying - kernels
+        totals = communication.total, copying.total
+        found[key] = Activity(start, end, work, processes, kernels | copying, *exposed, *totals, own)
     return found
 
 
@@ -185,9 +206,11 @@ def time_in(tables: Tables, table: str, rows: np.ndarray) -> Intervals:
 
 
 def _in_order(keys: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> dict[int, np.ndarray]:
-    rows = np.flatnonzero(ends > starts)
-    rows = rows[np.argsort(starts[rows], kind="stable")]
-    return {key: rows[part] for key, part in groups(keys[rows]).items()}
+    return grouped_rows(keys, in_order_of(starts, rows_where(ends > starts)))
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate([_ROWS, *parts])
 
 
 @once
@@ -200,46 +223,18 @@ def feeding_calls(tables: Tables) -> dict[int, np.ndarray]:
         launches, parts = launches[launches != NO_ROW], []
         for process in activity.processes:
             rows, own = rows_of(tables, "calls", [process]), launches[processes[launches] == process]
-            parts.append(rows[np.isin(threads[rows], threads[own])] if len(own) else rows)
-        found[device] = np.concatenate(parts)
+            feeding = np.isin(threads[rows], distinct_values(threads[own]))
+            parts.append(rows[feeding] if len(own) and not feeding.all() else rows)
+        found[device] = _joined(parts)
     return found
+
+
+def calls_of_kind(tables: Tables, device: int, *kinds: Call) -> np.ndarray:
+    """Those of `feeding_calls`."""
+    rows = feeding_calls(tables)[device]
+    return rows[np.array([kind in kinds for kind in range(max(Call) + 1)])[call_kinds(tables)[rows]]]
 
 
 def in_calls(tables: Tables, device: int, *kinds: Call) -> Intervals:
     """When a thread that feeds the GPU was in a call of these kinds."""
-    rows = feeding_calls(tables)[device]
-    return time_in(tables, "calls", rows[np.isin(call_kinds(tables)[rows], kinds)])
-
-
-@once
-def idle_causes(tables: Tables) -> dict[int, dict[str, Intervals]]:
-    """Each GPU's idle time, split among `CAUSES`. Leaves out a GPU for which they cannot be told."""
-    found: dict[int, dict[str, Intervals]] = {}
-    for device, activity in by_device(tables).items() if gaps_are_real(tables) else ():
-        starting, held = _queued(tables, activity)
-        if launching := in_calls(tables, device, *LAUNCHES, Call.ASYNC_COPY, Call.FILL) | starting:
-            rest, causes = activity.idle, {}
-            for cause, time in (
-                ("launch", launching),
-                ("allocation", in_calls(tables, device, Call.ALLOCATION)),
-                ("sync", in_calls(tables, device, *WAITS) | held),
-            ):
-                causes[cause], rest = rest & time, rest - time
-            found[device] = {**causes, "host": rest}
-    return found
-
-
-def _queued(tables: Tables, activity: Activity) -> tuple[Intervals, Intervals]:
-    """When a launched kernel was about to start, and when one was held back, as by another GPU's event."""
-    launches = launch_rows(tables)["dispatches"][activity.dispatches]
-    call_starts, call_ends = times_of(tables, "calls")
-    linked = launches != NO_ROW
-    linked[linked] = call_ends[launches[linked]] != 0
-    if not linked.any():
-        return NOTHING, NOTHING
-    starts = times_of(tables, "dispatches")[0][activity.dispatches]
-    launched = np.where(linked, call_starts[launches], starts)
-    # Kernels ahead of the first with a recorded launch were in the queue when the recording began.
-    launched[: linked.argmax()] = activity.start
-    due = starts - _LONGEST_LATENCY_NS
-    return union(np.maximum(launched, due), starts), union(launched, due)
+    return time_in(tables, "calls", calls_of_kind(tables, device, *kinds))

@@ -23,6 +23,6 @@ def all_copies(tables: Tables) -> pd.DataFrame:
     if not len(rows):
         return copies.assign(kernel=pd.Series(pd.NA, copies.index, "Int64"))
     calls = launch_rows(tables)["dispatches"][rows]
-    kernels = tables.table("dispatches", [*_COLUMNS, "kernel"]).iloc[rows].rename(columns={"kernel": "name"})
+    kernels = tables.take("dispatches", [*_COLUMNS, "kernel"], rows).rename(columns={"kernel": "name"})
     asked = {name: take(tables.column("calls", name), calls) for name in ("direction", "bytes")}
     return concat([copies, kernels.assign(**asked, kernel=pd.array(rows, "Int64"))])

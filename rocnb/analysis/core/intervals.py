@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rocnb.analysis.core.cache import once
+from rocnb.model.compact import blocks, blockwise
 from rocnb.model.schema import Trait, tables_with, time_columns
 from rocnb.model.tables import Tables
 
@@ -27,27 +28,48 @@ class Intervals:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def __getitem__(self, chosen: slice | np.ndarray) -> Intervals:
+        """Some of them, in order."""
+        return Intervals(self.starts[chosen], self.ends[chosen])
+
     @property
     def lengths(self) -> np.ndarray:
         return self.ends - self.starts
 
     @cached_property
     def total(self) -> int:
-        return int(self.lengths.sum())
+        return sum(int(self[block].lengths.sum()) for block in blocks(len(self)))
 
     def __or__(self, other: Intervals) -> Intervals:
-        if not (self and other):
-            return self or other
-        return union(np.concatenate([self.starts, other.starts]), np.concatenate([self.ends, other.ends]))
+        return union_of(self, other)
 
     def __and__(self, other: Intervals) -> Intervals:
-        return ~(~self | ~other) if self and other else NOTHING
+        fewer, more = sorted([self, other], key=len)
+        if len(fewer) < 2:
+            return more.clip(fewer.starts[0], fewer.ends[0]) if fewer else NOTHING
+        return Intervals(*more.overlaps(fewer)[:2])
 
     def __sub__(self, other: Intervals) -> Intervals:
-        return ~(~self | other) if self and other else self
+        return self & ~other if self and other else self
 
     def __invert__(self) -> Intervals:
         return self.gaps(_EARLIEST, _LATEST)
+
+    def overlaps(self, other: Intervals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts and ends of the time in both, and which of these each piece lies in. These may touch."""
+        low, high = (
+            np.searchsorted(self.ends, other.starts, "right"),
+            np.searchsorted(self.starts, other.ends),
+        )
+        counts = np.maximum(high - low, 0)
+        own = np.repeat(low - (np.cumsum(counts) - counts), counts)
+        own += np.arange(len(own))
+        starts, ends = np.repeat(other.starts, counts), np.repeat(other.ends, counts)
+        return (
+            np.maximum(starts, self.starts[own], out=starts),
+            np.minimum(ends, self.ends[own], out=ends),
+            own,
+        )
 
     def clip(self, start: int, end: int) -> Intervals:
         inside = slice(np.searchsorted(self.ends, start, "right"), np.searchsorted(self.starts, end))
@@ -69,7 +91,7 @@ class Intervals:
 
     def coverage(self, starts: ArrayLike, ends: ArrayLike) -> np.ndarray:
         """How much of each interval given these cover. Those may overlap and come in any order."""
-        return self.before(ends) - self.before(starts)
+        return blockwise(lambda a, b: self.before(b) - self.before(a), np.asarray(starts), np.asarray(ends))
 
     def before(self, times: ArrayLike) -> np.ndarray:
         """How much these cover before each time. Its differences at bin edges are a histogram."""
@@ -82,7 +104,8 @@ class Intervals:
 
     @cached_property
     def _covered_by_end(self) -> np.ndarray:
-        return np.cumsum(self.lengths)
+        lengths = self.lengths
+        return np.cumsum(lengths, out=lengths)
 
 
 NOTHING = Intervals(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -96,10 +119,35 @@ def union(starts: ArrayLike, ends: ArrayLike) -> Intervals:
         starts, ends = starts[real], ends[real]
     if not len(starts):
         return NOTHING
-    # Nothing is running where as many intervals have ended as have started, so the two sort separately.
-    starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
+    return _of_sorted(*(each if is_sorted(each) else np.sort(each, kind="stable") for each in (starts, ends)))
+
+
+def union_of(*times: Intervals) -> Intervals:
+    times = tuple(filter(None, times))
+    if len(times) < 2:
+        return times[0] if times else NOTHING
+    starts, ends = np.concatenate([t.starts for t in times]), np.concatenate([t.ends for t in times])
+    starts.sort(kind="stable")
+    ends.sort(kind="stable")
+    return _of_sorted(starts, ends)
+
+
+def _of_sorted(starts: np.ndarray, ends: np.ndarray) -> Intervals:
+    """Nothing is running where as many intervals have ended as have started, so the two sort separately."""
     apart = starts[1:] > ends[:-1]
+    if apart.all():
+        return Intervals(starts, ends)
     return Intervals(starts[np.append(True, apart)], ends[np.append(apart, True)])
+
+
+def is_sorted(values: np.ndarray) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
+
+
+def in_order_of(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows`, sorted by their values. Equals keep their order."""
+    own = values[rows]
+    return rows if is_sorted(own) else rows[np.argsort(own, kind="stable")]
 
 
 def integers(column: pd.Series, missing: int = UNKNOWN) -> np.ndarray:
@@ -129,6 +177,14 @@ def groups(keys: np.ndarray) -> dict[int, np.ndarray]:
     order = np.argsort(keys, kind="stable")
     rows = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
     return {int(keys[part[0]]): part for part in rows}
+
+
+def grouped_rows(keys: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
+    """As `groups`, for some of the rows."""
+    own = keys[rows]
+    if len(own) and own.min() == own.max():
+        return {int(own[0]): rows}
+    return {key: rows[part] for key, part in groups(own).items()}
 
 
 @once

@@ -6,6 +6,7 @@ import numpy as np
 
 from rocnb.analysis.core.cache import once
 from rocnb.model.arrays import positions, within_process
+from rocnb.model.compact import narrowed
 from rocnb.model.schema import Trait, tables_with
 from rocnb.model.tables import Tables
 
@@ -30,8 +31,9 @@ def _work_rows(tables: Tables, table: str, key: str) -> dict[str, np.ndarray]:
         return within_process(tables.table(name, ["process", key]), key)
 
     known = keys(table)
+    nothing = np.empty(0, np.int8)
     return {
-        name: positions(known, keys(name)) if tables.rows(name) else np.empty(0, np.intp) for name in GPU_WORK
+        name: narrowed(positions(known, keys(name))) if tables.rows(name) else nothing for name in GPU_WORK
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rocnb.analysis.core.cache import once
 from rocnb.model.arrays import plain
+from rocnb.model.compact import narrowed
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.model.variants import names_only_code
@@ -15,7 +16,8 @@ from rocnb.model.variants import names_only_code
 @once
 def build_numbers(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
     """The number of each dispatch's build, and the first dispatch of each build."""
-    return distinct_rows([tables.column("dispatches", name).array for name in ("kernel", "variant")])
+    numbers, firsts = distinct_rows(tables.column("dispatches", name).array for name in ("kernel", "variant"))
+    return narrowed(numbers), firsts
 
 
 @once

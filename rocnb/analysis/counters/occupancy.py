@@ -6,6 +6,9 @@ import pandas as pd
 from rocnb.analysis.core.cache import once
 from rocnb.analysis.counters.devices import Gpu, gpus
 from rocnb.metrics.architectures import family
+from rocnb.model.arrays import lazy
+from rocnb.model.compact import narrowed
+from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 
 # Where two allow the same number of waves, the earlier is named.
@@ -16,9 +19,22 @@ _RESOURCES = {
     "lds_limit": "LDS",
     "sgpr_limit": "scalar registers",
 }
+_AMOUNTS = ["vgprs", "agprs", "sgprs", "lds_bytes", "reserved_vgprs"]
+_DECIDING = ["device", *_AMOUNTS, *(f"{size}_{axis}" for size in ("grid", "workgroup") for axis in "xyz")]
 _LOW_OCCUPANCY = 0.25
 _WITH_ACCUMULATION = "vector and accumulation registers"
 LIMITS = (*_RESOURCES.values(), _WITH_ACCUMULATION)
+
+
+@once
+def launch_kinds(tables: Tables) -> tuple[np.ndarray, Tables]:
+    """A number for each dispatch, and one dispatch for each number that stands for the others here."""
+    tables.prefetch("dispatches", _DECIDING)
+    numbers, firsts = distinct_rows(tables.column("dispatches", name).array for name in _DECIDING)
+    examples = tables.arrays("dispatches", _DECIDING, firsts)
+    return narrowed(numbers), Tables(
+        {"dispatches": lazy(len(firsts), examples), "devices": tables.table("devices")}
+    )
 
 
 @once
@@ -28,7 +44,7 @@ def occupancy(tables: Tables) -> pd.DataFrame:
     `waves_per_cu` of `max_waves_per_cu` fit, which is the share `occupancy`, and `limit` names the
     resource. `vgpr_limit`, `sgpr_limit`, `lds_limit` and `workgroup_limit` are what each alone allows.
     """
-    resources = tables.table("dispatches", ["vgprs", "agprs", "sgprs", "lds_bytes", "reserved_vgprs"])
+    resources = tables.table("dispatches", _AMOUNTS)
     columns = {str(name): resources[name].to_numpy("float64", na_value=np.nan) for name in resources}
     columns["workgroup"] = work_items(tables, "workgroup")
     allowed = np.full((len(_RESOURCES), tables.rows("dispatches")), np.nan)

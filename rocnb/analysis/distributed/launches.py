@@ -48,7 +48,7 @@ def communication(tables: Tables) -> pd.DataFrame:
     """The communication kernels, indexed by their rows in `dispatches`."""
     rows = np.flatnonzero(kernel_kinds(tables) == Kernel.COMMUNICATION)
     named = ["kernel", "collective", "group", "group_ranks", "message_bytes"]
-    found = tables.table("dispatches", [*named, "process", "device", "start_ns", "end_ns"]).iloc[rows]
+    found = tables.take("dispatches", [*named, "process", "device", "start_ns", "end_ns"], rows)
     call = _rccl_calls(tables, rows)
     collective = coalesce(
         renamed(found["collective"], collective_named), renamed(call["name"], collective_named)

@@ -89,6 +89,11 @@ def measured_ns(tables: Tables) -> int:
     return kernels.busiest_ns(tables)
 
 
+def _of_gaps(gaps: Gaps) -> Iterator[Finding]:
+    for rule in (*host.RULES, blocking.blocking_call, *transfers.RULES):
+        yield from rule(gaps)
+
+
 def _all(tables: Tables) -> Iterator[Finding]:
     yield from stalls.dominant_stall(tables)
     yield from memory.memory_findings(tables)
@@ -97,9 +102,7 @@ def _all(tables: Tables) -> Iterator[Finding]:
     if gaps_are_real(tables):
         for device, activity in by_device(tables).items():
             if activity.busy:
-                gaps = Gaps(tables, device)
-                for rule in (*host.RULES, blocking.blocking_call, *transfers.RULES):
-                    yield from rule(gaps)
+                yield from _of_gaps(Gaps(tables, device))
     # Waiting is read from the collectives' durations, which selecting a range or a kernel leaves as they are.
     if not work_is_missing(tables):
         yield from stragglers.of_the_job(tables)

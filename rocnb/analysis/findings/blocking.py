@@ -50,9 +50,9 @@ def blocking_call(gaps: Gaps) -> Iterator[Finding]:
 def _remedy(gaps: Gaps, call: int, idle_ns: int, alone: bool) -> str:
     tables, kernels = gaps.tables, gaps.activity.dispatches
     starts, functions = times_of(tables, "calls")[0], codes(tables.column("calls", "name"))
-    kind, launched = call_kind(name_of(tables, "calls", call)), launch_times(tables, "dispatches")[kernels]
-    queued = times_of(tables, "dispatches")[0][kernels[(launched > 0) & (launched < starts[call])]]
-    held_ns = gaps.time.coverage([starts[call]], [queued.max(initial=starts[call])])[0]
+    kind, launched = call_kind(name_of(tables, "calls", call)), launch_times(tables, "dispatches", kernels)
+    queued = times_of(tables, "dispatches")[0][kernels[(launched > 0) & (launched < starts[call])][-1:]]
+    held_ns = gaps.time.clip(starts[call], queued.max(initial=starts[call])).total
     if kind == Call.SYNC or 2 * held_ns > idle_ns:
         return (
             "The stream was held up by something that this GPU's records do not show. Look for a wait for "

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocnb.analysis.core.intervals import Intervals
 from rocnb.analysis.findings.gaps import Gaps
 from rocnb.analysis.python.gaps import culprit
 from rocnb.analysis.python.library_time import LOADER_WAITS, time_in_library
@@ -29,9 +28,8 @@ class Blame(NamedTuple):
     place: dict[str, Any] = {}  # noqa: RUF012
 
 
-def blame(gaps: Gaps, costs: np.ndarray) -> Blame:
-    """For the gaps that have a cost."""
-    time = Intervals(gaps.time.starts[costs > 0], gaps.time.ends[costs > 0])
+def blame(gaps: Gaps, chosen: np.ndarray) -> Blame:
+    time = gaps.time[chosen]
     if not (found := culprit(gaps.tables, gaps.device, time)):
         return Blame()
     line = f"{found.file}, line {found.line}" if found.line else None

@@ -33,8 +33,8 @@ class Finding(NamedTuple):
 
 def place(tables: Tables, table: str, row: int, /, **instead: Any) -> dict[str, Any]:
     """The fields of a `Finding` that point at one event."""
-    events = tables.loader(table)(["file", "line", "range", "process", "start_ns", "end_ns"])
-    values = {name: column[row] for name, column in events.items()}
+    events = tables.arrays(table, ["file", "line", "range", "process", "start_ns", "end_ns"], [row])
+    values = {name: column[0] for name, column in events.items()}
     return {str(name): None if pd.isna(value) else value for name, value in values.items()} | instead
 
 
@@ -45,9 +45,9 @@ def name_of(tables: Tables, table: str, row: int) -> str:
 
 def site_keys(tables: Tables, table: str, rows: np.ndarray) -> np.ndarray:
     """Equal for events from one line of code or, where no line is known, from ranges of one name."""
-    events = tables.loader(table)(["file", "line", "range"])
-    lines = integers(events["line"][rows])
-    files, ranges = (events[name].codes[rows].astype(np.int64) for name in ("file", "range"))
+    events = tables.arrays(table, ["file", "line", "range"], rows)
+    lines = integers(events["line"])
+    files, ranges = (events[name].codes.astype(np.int64) for name in ("file", "range"))
     return np.where(lines > 0, (files + 1) << 32 | lines, -2 - ranges)
 
 

@@ -1,21 +1,31 @@
 """A GPU's idle gaps, each shared out among explanations so that no two rules claim the same time."""
 
 import re
+from bisect import bisect_left
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocnb.analysis.core.activity import by_device, feeding_calls, in_calls, rows_of, time_in, times_of
+from rocnb.analysis.core.activity import (
+    by_device,
+    calls_of_kind,
+    feeding_calls,
+    in_calls,
+    rows_of,
+    time_in,
+    times_of,
+)
 from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.intervals import NOTHING, UNKNOWN, Intervals, integers, union
 from rocnb.analysis.core.joins import NO_ROW, launch_rows, sums
-from rocnb.analysis.core.kinds import call_kinds, codes
+from rocnb.analysis.core.kinds import codes
 from rocnb.analysis.core.range_work import of_kind, range_tree
 from rocnb.analysis.findings.advice import JAX, framework
 from rocnb.analysis.findings.finding import LEAST_SAVING_NS, LEAST_SHARE, MS, US, place
 from rocnb.analysis.python.library_time import COMPILERS, JAX_READS, time_in_library
 from rocnb.analysis.trace.steps import steps
+from rocnb.model.compact import blocks, blockwise, rows_where
 from rocnb.model.hip_api import COPIES, LAUNCHES, WAITS, Call
 from rocnb.model.names import named
 from rocnb.model.tables import Tables
@@ -44,71 +54,108 @@ def _compiling_ranges(tables: Tables) -> np.ndarray:
     return named(tables.column("ranges", "name"), _COMPILING)
 
 
+class Costs(NamedTuple):
+    """Time in some of the gaps, which are in order. Most explanations have a share in few of them."""
+
+    gaps: np.ndarray = np.empty(0, np.intp)
+    ns: np.ndarray = np.empty(0, np.int64)
+
+    @classmethod
+    def of(cls, ns: np.ndarray, gaps: np.ndarray | None = None) -> "Costs":
+        """From the time in each of `gaps`, or else in every gap."""
+        return cls(rows_where(ns > 0) if gaps is None else gaps[ns > 0], ns[ns > 0])
+
+    @property
+    def total(self) -> int:
+        return int(self.ns.sum())
+
+    @property
+    def worst(self) -> int:
+        return int(self.gaps[self.ns.argmax()])
+
+    def at(self, gaps: np.ndarray) -> np.ndarray:
+        """The time in each gap given, which is none for `NO_ROW`."""
+        places = np.searchsorted(self.gaps, gaps)
+        return np.where(np.append(self.gaps, NO_ROW)[places] == gaps, np.append(self.ns, 0)[places], 0)
+
+
 class Gaps:
-    """Every array of costs has an item for each gap. Time after the GPU's last work is no gap."""
+    """Time after the GPU's last work is no gap. What is left of each is worked out anew, to save memory."""
 
     def __init__(self, tables: Tables, device: int) -> None:
         self.tables, self.device, self.activity = tables, device, by_device(tables)[device]
         self.wall_ns = self.activity.wall_ns
         self.least_ns = max(LEAST_SHARE * self.wall_ns, LEAST_SAVING_NS)
-        busy = self.activity.busy
-        every = busy.gaps(self.activity.start, int(busy.ends[-1]))
-        real = every.lengths >= _LEAST_GAP_NS
-        self.time = Intervals(every.starts[real], every.ends[real])
         self.calls = feeding_calls(tables)[device]
+        slow_steps = [span for key in self.activity.processes if (span := _warm_ups(tables).get(key))]
+        self.warm_up = union(*np.reshape(slow_steps, (-1, 2)).T)
+        every = self.activity.busy.gaps(self.activity.start, int(self.activity.busy.ends[-1]))
+        real = every.lengths >= _LEAST_GAP_NS
+        self.time = every if real.all() else every[real]
 
     def place(self, gap: int, last: int | None = None) -> dict[str, Any]:
         """Points at one gap or at several, and at the launch that ended the first."""
         span = {"start_ns": self.time.starts[gap], "end_ns": self.time.ends[gap if last is None else last]}
         nexts = []
         for table, rows in self.activity.work.items():
-            starts = times_of(self.tables, table)[0][rows]
-            if (index := np.searchsorted(starts, self.time.ends[gap])) < len(rows):
-                nexts.append((starts[index], table, rows[index]))
+            starts = times_of(self.tables, table)[0]
+            if (index := bisect_left(rows, self.time.ends[gap], key=starts.__getitem__)) < len(rows):  # type: ignore[call-overload]
+                nexts.append((starts[rows[index]], table, rows[index]))
         where = place(self.tables, *min(nexts)[1:]) if nexts else {}
         return {**where, **span, "device": None if self.device == UNKNOWN else self.device}
 
     def holding(self, times: np.ndarray) -> np.ndarray:
         """The gap that each time falls in, or `NO_ROW`."""
         gaps = np.searchsorted(self.time.ends, times)
-        return np.where(np.append(self.time.starts, np.iinfo(np.int64).max)[gaps] <= times, gaps, NO_ROW)
+        inside = gaps < len(self.time)
+        inside[inside] = self.time.starts[gaps[inside]] <= times[inside]
+        return np.where(inside, gaps, NO_ROW)
 
     def calls_of(self, *kinds: Call) -> np.ndarray:
-        return self.calls[np.isin(call_kinds(self.tables)[self.calls], kinds)]
+        return calls_of_kind(self.tables, self.device, *kinds)
+
+    def lengths(self, gaps: Any) -> Any:
+        return self.time.ends[gaps] - self.time.starts[gaps]
 
     @cached_property
     def ranges(self) -> np.ndarray:
         """The rows of those in the processes that use this GPU."""
         return rows_of(self.tables, "ranges", self.activity.processes)
 
-    def _covered(self, time: Intervals) -> np.ndarray:
-        if not time:
-            return np.zeros(len(self.time), np.int64)
-        return time.coverage(self.time.starts, self.time.ends)
+    def _covered(self, time: Intervals) -> Costs:
+        return Costs.of(time.coverage(self.time.starts, self.time.ends)) if time else Costs()
 
-    @cached_property
-    def users(self) -> np.ndarray:
-        """What is left of each gap without the profiler's own doing: pauses, and hooks on operators."""
-        left = self.time.lengths - self._covered(self.activity.paused)
-        if self.tables.meta.origin == "capture" and len(self.ranges):
-            starts = range_tree(self.tables).starts[self.ranges[~of_kind(self.tables, "user")[self.ranges]]]
-            left = np.maximum(left - sums(self.holding(starts), _HOOK_NS, len(left)), 0)
+    def _without(self, *explained: Costs) -> np.ndarray:
+        """What is left of each gap without these, and without the profiler's own doing."""
+        left = self.time.lengths
+        for costs in (self._profilers, *explained):
+            left[costs.gaps] -= costs.ns
         return left
 
     @cached_property
-    def loading(self) -> np.ndarray:
+    def _profilers(self) -> Costs:
+        """Pauses, and hooks on operators."""
+        paused = self._covered(self.activity.paused)
+        hooked = self.ranges[~of_kind(self.tables, "user")[self.ranges]]
+        if self.tables.meta.origin != "capture" or not len(hooked):
+            return paused
+        ns = sums(self.holding(range_tree(self.tables).starts[hooked]), _HOOK_NS, len(self.time))
+        ns[paused.gaps] += paused.ns
+        return Costs.of(np.minimum(ns, self.time.lengths, out=ns))
+
+    @cached_property
+    def loading(self) -> Costs:
         """Long gaps in which code was compiled or loaded, or the runtime started."""
-        long = np.flatnonzero(self.users >= MS)
-        costs = np.zeros(len(self.time), np.int64)
-        if len(long):
-            time = in_calls(self.tables, self.device, Call.LOAD) | self._loads() | self._compiling()
-            starts, ends = self.time.starts[long], self.time.ends[long]
-            loaded = (time.coverage(starts, ends) > 0) | (self._first_calls().coverage(starts, ends) >= MS)
-            # A compiler may load its code only after other work, such as a copy of the inputs, has run.
-            compiling = self._covered(self._in_library(COMPILERS))[long]
-            whole = loaded | (2 * compiling > self.users[long])
-            costs[long] = np.where(whole, self.users[long], compiling)
-        return costs
+        left = self._without()
+        long = np.flatnonzero(left >= MS)
+        if not len(long):
+            return Costs()
+        left, starts, ends = left[long], self.time.starts[long], self.time.ends[long]
+        time = in_calls(self.tables, self.device, Call.LOAD) | self._loads() | self._compiling()
+        loaded = (time.coverage(starts, ends) > 0) | (self._first_calls().coverage(starts, ends) >= MS)
+        # A compiler may load its code only after other work, such as a copy of the inputs, has run.
+        compiling = self._in_library(COMPILERS).coverage(starts, ends)
+        return Costs.of(np.where(loaded | (2 * compiling > left), left, compiling), long)
 
     def _in_library(self, functions: tuple[str, ...]) -> Intervals:
         return time_in_library(self.tables, list(self.activity.processes), functions)
@@ -137,40 +184,38 @@ class Gaps:
         return time_in(self.tables, "calls", launches)
 
     @cached_property
-    def warm_up(self) -> Intervals:
-        """The slow steps that a loop began with."""
-        spans = [span for key in self.activity.processes if (span := _warm_ups(self.tables).get(key))]
-        return union(*np.reshape(spans, (-1, 2)).T)
+    def warming(self) -> Costs:
+        """The other gaps of the slow steps that a loop began with, which say nothing of the later steps."""
+        covered = self._covered(self.warm_up)
+        gaps = covered.gaps[2 * covered.ns > self.lengths(covered.gaps)]
+        return Costs.of(self._without(self.loading)[gaps], gaps)
 
-    @cached_property
-    def warming(self) -> np.ndarray:
-        """The other gaps of those steps, which say nothing of the steps after them."""
-        return np.where(2 * self._covered(self.warm_up) > self.time.lengths, self.users - self.loading, 0)
-
-    @cached_property
-    def _warm(self) -> np.ndarray:
-        return self.users - self.loading - self.warming
+    def _warm(self, *explained: Costs) -> np.ndarray:
+        return self._without(self.loading, self.warming, *explained)
 
     @cached_property
     def blocking(self) -> tuple[np.ndarray, np.ndarray]:
         """The calls that launch, copy or wait, and during which the GPU was long idle, and for how long."""
         starts, ends = times_of(self.tables, "calls")
         rows = self.calls_of(*LAUNCHES, *COPIES, Call.FILL, Call.SYNC)
-        rows = rows[ends[rows] - starts[rows] >= _BLOCKING_NS]
-        others = self._warm > 0
-        idle = Intervals(self.time.starts[others], self.time.ends[others]) - self.activity.paused
+        rows = rows[blockwise(lambda own: ends[own] - starts[own] >= _BLOCKING_NS, rows)]
+        near = self._covered(time_in(self.tables, "calls", rows)).gaps
+        idle = self.time[near[self._warm()[near] > 0]] - self.activity.paused
         costs = idle.coverage(starts[rows], ends[rows])
         return rows[costs >= _BLOCKING_NS], costs[costs >= _BLOCKING_NS]
 
     @cached_property
-    def outside_calls(self) -> np.ndarray:
-        blocked = self._covered(time_in(self.tables, "calls", self.blocking[0]))
-        return np.maximum(self._warm - self.allocating - blocked, 0)
+    def allocating(self) -> Costs:
+        gaps, covered = self._covered(in_calls(self.tables, self.device, Call.ALLOCATION))
+        return Costs.of(np.minimum(covered, self._warm()[gaps]), gaps)
 
     @cached_property
-    def allocating(self) -> np.ndarray:
-        covered = self._covered(in_calls(self.tables, self.device, Call.ALLOCATION))
-        return np.minimum(covered, self._warm)
+    def _blocked(self) -> Costs:
+        return self._covered(time_in(self.tables, "calls", self.blocking[0]))
+
+    def outside_calls(self) -> np.ndarray:
+        left = self._warm(self.allocating, self._blocked)
+        return np.maximum(left, 0, out=left)
 
     @cached_property
     def waits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -185,7 +230,7 @@ class Gaps:
         order = np.argsort(-waited, kind="stable")
         gaps, longest = np.unique(gaps[order], return_index=True)
         chosen, gaps = order[longest[gaps != NO_ROW]], gaps[gaps != NO_ROW]
-        return rows[chosen], gaps, np.minimum(self.outside_calls[gaps], waited[chosen])
+        return rows[chosen], gaps, np.minimum(self.outside_calls()[gaps], waited[chosen])
 
     def _jax_reads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each gap that began in a read of an array: the read's copy call, the gap, the read's length."""
@@ -201,25 +246,34 @@ class Gaps:
         copied = (reads.starts[own] <= starts[rows]) & (starts[rows] < reads.ends[own])
         return rows[copied], gaps[copied], reads.lengths[own[copied]]
 
-    @cached_property
     def _unexplained(self) -> np.ndarray:
         _, gaps, costs = self.waits
-        return self.outside_calls - sums(gaps, costs, len(self.time))
+        left = self.outside_calls()
+        left[gaps] -= costs
+        return left
 
     @cached_property
-    def launching(self) -> np.ndarray:
-        """Gaps in a run of tiny kernels during which the GPU was more idle than busy."""
+    def _launch_bound(self) -> np.ndarray:
+        """Which gaps are in a run of tiny kernels during which the GPU was more idle than busy."""
         if len(self.time) <= RUN:
-            return np.zeros(len(self.time), np.int64)
+            return np.zeros(len(self.time), bool)
 
         def over_runs(values: np.ndarray) -> np.ndarray:
             return np.convolve(values, np.ones(RUN, values.dtype), "valid")
 
-        busy = over_runs(self.time.starts[1:] - self.time.ends[:-1])
-        bound = (busy <= RUN * _TINY_KERNEL_NS) & (over_runs(self._unexplained[1:]) >= busy)
-        bound &= ~over_runs(self.time.lengths[1:] > _LAUNCH_GAP_NS)
-        return np.where(np.append(False, np.convolve(bound, np.ones(RUN, bool))), self._unexplained, 0)
+        unexplained, bound = self._unexplained(), []
+        for block in blocks(len(self.time) - RUN):
+            own = slice(block.start, block.stop + RUN)
+            time = self.time[own]
+            busy = over_runs(time.starts[1:] - time.ends[:-1])
+            tiny = (busy <= RUN * _TINY_KERNEL_NS) & (over_runs(unexplained[own][1:]) >= busy)
+            bound.append(tiny & ~over_runs(time.lengths[1:] > _LAUNCH_GAP_NS))
+        return np.append(False, np.convolve(np.concatenate(bound), np.ones(RUN, bool)))
 
-    @cached_property
+    def launching(self) -> Costs:
+        bound, left = self._launch_bound, self._unexplained()
+        return Costs.of(np.multiply(left, bound, out=left))
+
     def rest(self) -> np.ndarray:
-        return self._unexplained - self.launching
+        bound, left = self._launch_bound, self._unexplained()
+        return np.multiply(left, ~bound, out=left)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.core.activity import idle_causes, times_of
-from rocnb.analysis.core.cache import once
+from rocnb.analysis.core.activity import times_of
+from rocnb.analysis.core.idle_causes import idle_causes
 from rocnb.analysis.core.intervals import integers, union
 from rocnb.analysis.core.joins import NO_ROW, launch_rows
 from rocnb.analysis.core.kinds import call_kinds
@@ -14,8 +14,10 @@ from rocnb.analysis.core.range_work import range_tree
 from rocnb.analysis.findings.advice import advice
 from rocnb.analysis.findings.culprits import blame
 from rocnb.analysis.findings.finding import MS, REPEATED, US, Finding, costly_sites, name_of, place, site_keys
-from rocnb.analysis.findings.gaps import Gaps
+from rocnb.analysis.findings.gaps import Costs, Gaps
 from rocnb.model.arrays import within_process
+from rocnb.model.compact import blockwise, rows_where
+from rocnb.model.distinct import distinct_values
 from rocnb.model.hip_api import Call
 from rocnb.model.tables import Tables
 from rocnb.units import duration, percent, plural
@@ -28,20 +30,20 @@ _LONGEST_TITLED_NAME = 60
 
 def compilation(gaps: Gaps) -> Iterator[Finding]:
     costs = gaps.loading
-    if costs.sum() >= gaps.least_ns:
+    if costs.total >= gaps.least_ns:
         yield Finding(
             "compilation",
             "Compilation or start-up is inside the measurement",
-            costs.sum(),
-            f"The GPU stood idle for {duration(costs.sum())}, in {plural(len(costs[costs > 0]), 'gap')} "
-            "where code was compiled or loaded or the runtime started." + blame(gaps, costs).sentence,
+            costs.total,
+            f"The GPU stood idle for {duration(costs.total)}, in {plural(len(costs.gaps), 'gap')} "
+            "where code was compiled or loaded or the runtime started." + blame(gaps, costs.gaps).sentence,
             f"Run the code once before you measure it. {advice(gaps.tables, 'compilation')}",
-            **gaps.place(int(costs.argmax())),
+            **gaps.place(costs.worst),
         )
 
 
 def warm_up(gaps: Gaps) -> Iterator[Finding]:
-    if (cost := gaps.warming.sum()) >= gaps.least_ns:
+    if (cost := gaps.warming.total) >= gaps.least_ns:
         yield Finding(
             "warm_up",
             "Warm-up steps are inside the measurement",
@@ -49,35 +51,42 @@ def warm_up(gaps: Gaps) -> Iterator[Finding]:
             f"The loop began with slow steps that took {duration(gaps.warm_up.total)}, and the GPU stood "
             f"idle for {duration(cost)} of them.",
             f"To judge the steps after them, use select(start_ns={gaps.warm_up.ends[-1]}).",
-            **gaps.place(int(gaps.warming.argmax())),
+            **gaps.place(gaps.warming.worst),
         )
 
 
 def launch_bound(gaps: Gaps) -> Iterator[Finding]:
-    costs = gaps.launching
-    if costs.sum() < max(_LAUNCH_BOUND_SHARE * gaps.wall_ns, gaps.least_ns):
+    bound, cost = (costs := gaps.launching()).gaps, costs.total
+    del costs
+    if cost < max(_LAUNCH_BOUND_SHARE * gaps.wall_ns, gaps.least_ns):
         return
-    bound = np.flatnonzero(costs)
-    ran = gaps.time.starts[bound] - gaps.time.ends[bound - 1]
-    longest = max(np.split(bound, np.flatnonzero(np.diff(bound) > 2) + 1), key=len)
-    launches = launch_rows(gaps.tables)["dispatches"][gaps.activity.dispatches]
-    launches = launches[launches != NO_ROW]
-    graphed = np.count_nonzero(np.diff(launches) == 0) > len(launches) / 2
+    graphed = _is_mostly_graphs(gaps)
     # Some SDKs make these gaps themselves when they trace a graph.
     if graphed and any(notice.code == "graph_overhead" for notice in gaps.tables.notices):
         return
+    ran, idle = (
+        duration(np.median(blockwise(times, bound), overwrite_input=True))
+        for times in (lambda own: gaps.time.starts[own] - gaps.time.ends[own - 1], gaps.lengths)
+    )
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(bound) > 2) + 1, [len(bound)]])
+    longest = np.diff(edges).argmax()
     yield Finding(
         "launch_bound",
         "Tiny kernels finish faster than they are launched",
-        costs.sum(),
-        f"{plural(len(bound), 'kernel')} ran for a median of {duration(np.median(ran))} each, with "
-        f"{duration(np.median(gaps.time.lengths[bound]))} of idle time between one and the next."
-        + blame(gaps, costs).sentence,
+        cost,
+        f"{plural(len(bound), 'kernel')} ran for a median of {ran} each, with {idle} of idle time between "
+        "one and the next." + blame(gaps, bound).sentence,
         "They already run from a graph, so fuse them into fewer kernels."
         if graphed
         else advice(gaps.tables, "launch_bound"),
-        **gaps.place(longest[0], longest[-1]),
+        **gaps.place(bound[edges[longest]], bound[edges[longest + 1] - 1]),
     )
+
+
+def _is_mostly_graphs(gaps: Gaps) -> bool:
+    launches = launch_rows(gaps.tables)["dispatches"][gaps.activity.dispatches]
+    launches = launches[launches != NO_ROW]
+    return bool(np.count_nonzero(np.diff(launches) == 0) > len(launches) / 2)
 
 
 def synchronisation(gaps: Gaps) -> Iterator[Finding]:
@@ -93,7 +102,7 @@ def synchronisation(gaps: Gaps) -> Iterator[Finding]:
             costs[site].sum(),
             f"{'Reading an array' if is_read else name_of(gaps.tables, 'calls', call)} waited for the GPU "
             f"{waits:,} times, and the GPU then stood idle for "
-            f"{duration((gaps.time.lengths - gaps.loading)[after[site]].sum())} in all.",
+            f"{duration((gaps.lengths(after[site]) - gaps.loading.at(after[site])).sum())} in all.",
             f"A blocking copy to the GPU waits for all earlier work. {advice(gaps.tables, 'pinning')}"
             if _only_uploads(gaps, call)
             else advice(gaps.tables, "synchronisation"),
@@ -113,12 +122,12 @@ def _only_uploads(gaps: Gaps, call: int) -> bool:
 
 
 def allocation(gaps: Gaps) -> Iterator[Finding]:
-    if gaps.allocating.sum() < gaps.least_ns:
+    if gaps.allocating.total < gaps.least_ns:
         return
     starts, ends = times_of(gaps.tables, "calls")
     rows = gaps.calls_of(Call.ALLOCATION)
     within = gaps.holding(ends[rows])
-    counted = np.append(gaps.allocating > 0, False)[within]
+    counted = gaps.allocating.at(within) > 0
     rows, within = rows[counted], within[counted]
     costs = gaps.time.coverage(starts[rows], ends[rows])
     sites = costly_sites(site_keys(gaps.tables, "calls", rows), costs, 0)
@@ -138,27 +147,23 @@ def allocation(gaps: Gaps) -> Iterator[Finding]:
 
 
 def starved(gaps: Gaps) -> Iterator[Finding]:
-    costs = np.where(gaps.rest >= _STARVED_GAP_NS, gaps.rest, 0)
-    if len(costs) and gaps.time.starts[0] == gaps.activity.start:
-        # Before its first kernel a traced program is starting up, but a cell is already being measured.
-        costs[0] *= gaps.tables.meta.origin != "run" and costs[0] >= _LONG_LEAD_IN_NS
-    causes, long = idle_causes(gaps.tables).get(gaps.device), np.flatnonzero(costs)
-    on_host = (causes["host"] if causes else gaps.time).coverage(gaps.time.starts[long], gaps.time.ends[long])
-    if np.minimum(costs[long], on_host).sum() < max(_STARVED_SHARE * gaps.wall_ns, MS):
+    long, rest = _long_waits(gaps)
+    on_host = _on_host(gaps, long)
+    if np.minimum(rest, on_host).sum() < max(_STARVED_SHARE * gaps.wall_ns, MS):
         return
     # Quicker host code would also save the part that a wait before it kept from overlapping.
-    costs[long] = np.minimum(gaps.outside_calls[long], on_host)
-    worst = int(costs.argmax())
+    costs = Costs.of(np.minimum(gaps.outside_calls()[long], on_host), long)
+    causes, worst = gaps.device in idle_causes(gaps.tables), costs.worst
     busy_with = _range_over(gaps, worst)
-    python = blame(gaps, costs)
+    python = blame(gaps, costs.gaps)
     name = python.name or (busy_with if busy_with and _mostly_in(gaps, busy_with, costs) else None)
     culprit = f" in {name}" if name else ""
     yield Finding(
         "starved",
         f"The GPU waits for host code{culprit}" if causes else "The GPU is often idle",
-        costs.sum(),
-        f"It had nothing to run for {percent(costs.sum() / gaps.wall_ns)} of the time, in "
-        f"{plural(len(costs[costs > 0]), 'gap')}. The longest took {duration(gaps.time.lengths[worst])}"
+        costs.total,
+        f"It had nothing to run for {percent(costs.total / gaps.wall_ns)} of the time, in "
+        f"{plural(len(costs.gaps), 'gap')}. The longest took {duration(gaps.lengths(worst))}"
         + (f", while the host was in {busy_with}." if busy_with else ".")
         + python.sentence,
         python.advice or advice(gaps.tables, "starved")
@@ -169,17 +174,37 @@ def starved(gaps: Gaps) -> Iterator[Finding]:
     )
 
 
+def _long_waits(gaps: Gaps) -> Costs:
+    rest = gaps.rest()
+    if len(rest) and gaps.time.starts[0] == gaps.activity.start:
+        # Before its first kernel a traced program is starting up, but a cell is already being measured.
+        rest[0] *= gaps.tables.meta.origin != "run" and rest[0] >= _LONG_LEAD_IN_NS
+    long = rows_where(rest >= _STARVED_GAP_NS)
+    return Costs(long, rest[long])
+
+
+def _on_host(gaps: Gaps, chosen: np.ndarray) -> np.ndarray:
+    """The part of each of these gaps that no call explains, or all of it if there are no calls."""
+    if not (causes := idle_causes(gaps.tables).get(gaps.device)):
+        return gaps.lengths(chosen)
+    # A pause cuts a gap into several stretches of idle time.
+    firsts = gaps.activity.idle.starts
+    before = np.append(0, np.cumsum(causes.host_ns, dtype=np.int64))
+    first, past = (firsts.searchsorted(edges[chosen]) for edges in (gaps.time.starts, gaps.time.ends))
+    return before[past] - before[first]
+
+
 def _range_over(gaps: Gaps, gap: int) -> str | None:
     """The shortest range that covers most of a gap."""
     tree = range_tree(gaps.tables)
     # Another thread's range may only be waiting, like the GPU.
-    threads = _threads(gaps.tables, "ranges")[gaps.ranges]
-    feeding = _threads(gaps.tables, "calls")[gaps.calls]
+    threads = _threads(gaps.tables, "ranges", gaps.ranges)
+    feeding = distinct_values(_threads(gaps.tables, "calls", gaps.calls))
     rows = gaps.ranges[np.isin(threads, feeding)] if len(feeding) else gaps.ranges
     shared = np.minimum(tree.ends[rows], gaps.time.ends[gap]) - np.maximum(
         tree.starts[rows], gaps.time.starts[gap]
     )
-    rows = rows[2 * shared > gaps.time.lengths[gap]]
+    rows = rows[2 * shared > gaps.lengths(gap)]
     return (
         name_of(gaps.tables, "ranges", rows[(tree.ends[rows] - tree.starts[rows]).argmin()])
         if len(rows)
@@ -187,16 +212,19 @@ def _range_over(gaps: Gaps, gap: int) -> str | None:
     )
 
 
-@once
-def _threads(tables: Tables, table: str) -> np.ndarray:
-    return integers(within_process(tables.table(table, ["process", "thread"]), "thread"))
+def _threads(tables: Tables, table: str, rows: np.ndarray) -> np.ndarray:
+    def keys(own: np.ndarray) -> np.ndarray:
+        return integers(within_process(tables.take(table, ["process", "thread"], own), "thread"))
+
+    return blockwise(keys, rows)
 
 
-def _mostly_in(gaps: Gaps, name: str, costs: np.ndarray) -> bool:
+def _mostly_in(gaps: Gaps, name: str, costs: Costs) -> bool:
     tree = range_tree(gaps.tables)
     rows = gaps.ranges[gaps.tables.column("ranges", "name").array[gaps.ranges] == name]
-    covered = union(tree.starts[rows], tree.ends[rows]).coverage(gaps.time.starts, gaps.time.ends)
-    return len(name) <= _LONGEST_TITLED_NAME and 2 * np.minimum(covered, costs).sum() > costs.sum()
+    time = gaps.time[costs.gaps]
+    covered = union(tree.starts[rows], tree.ends[rows]).coverage(time.starts, time.ends)
+    return len(name) <= _LONGEST_TITLED_NAME and 2 * np.minimum(covered, costs.ns).sum() > costs.total
 
 
 RULES = (compilation, warm_up, launch_bound, synchronisation, allocation, starved)

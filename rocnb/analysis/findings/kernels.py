@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rocnb.analysis.builds.autotuning import tunings
 from rocnb.analysis.core.activity import times_of
 from rocnb.analysis.core.cache import once
-from rocnb.analysis.core.intervals import integers, window
+from rocnb.analysis.core.intervals import grouped_rows, integers, window
 from rocnb.analysis.core.joins import sums
 from rocnb.analysis.core.kinds import Kernel, codes, is_editable, kernel_kind
 from rocnb.analysis.core.variants import build_numbers, of_build
@@ -18,11 +17,14 @@ from rocnb.analysis.counters import occupancy
 from rocnb.analysis.findings.advice import JAX, PYTORCH, framework
 from rocnb.analysis.findings.finding import LEAST_SHARE, US, Finding, place
 from rocnb.model.arrays import positions
+from rocnb.model.compact import blockwise, rows_where
+from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.units import duration, percent, plural, size
 
 BRIEF_NS = 20 * US  # below this, a kernel's time is mostly the fixed cost of a launch
 _FEWEST_VARIANTS = 3
+_TUNED = ("vgprs", "sgprs", "lds_bytes", "workgroup_x", "grid_x")
 _TUNING = "Autotuning is inside the measurement"
 _TUNE_EARLIER = (
     "Run the code once before you measure it, and keep the tuner's choice between runs "
@@ -65,8 +67,13 @@ class Heavy:
         own = builds == np.bincount(builds, (self.durations + 1) * among).argmax()
         return among & own, tables.column("dispatches", "variant").iat[self.rows[own.argmax()]]
 
+    def kinds(self, tables: Tables) -> tuple[np.ndarray, Tables]:
+        """Its part of `launch_kinds`."""
+        numbers, examples = occupancy.launch_kinds(tables)
+        return numbers[self.rows], examples
+
     def column(self, tables: Tables, name: str, missing: int = 0) -> np.ndarray:
-        return tables.column("dispatches", name).array[self.rows].to_numpy("int64", na_value=missing)
+        return integers(tables.arrays("dispatches", [name], self.rows)[name], missing)
 
     def gpu(self, tables: Tables, fact: str) -> np.ndarray:
         """A column of `devices` for each launch, or 0 where it is unknown."""
@@ -84,10 +91,10 @@ def busiest_ns(tables: Tables) -> int:
         processes = integers(tables.column("dispatches", "process"))
         workers = (workers << 32) + np.where(np.isin(processes, integers(ranked)), processes, 0)
     starts, ends = times_of(tables, "dispatches")
-    return int(np.bincount(pd.factorize(workers)[0], np.maximum(ends - starts, 0)).max(initial=0))
+    works = grouped_rows(workers, rows_where(ends > starts)).values()
+    return max((int(blockwise(lambda own: ends[own] - starts[own], rows).sum()) for rows in works), default=0)
 
 
-@once
 def heavy_kernels(tables: Tables) -> list[Heavy]:
     kernels = tables.column("dispatches", "kernel")
     names, places = kernels.cat.categories, codes(kernels)
@@ -101,13 +108,17 @@ def heavy_kernels(tables: Tables) -> list[Heavy]:
         Heavy(names[index], rows, durations[rows], totals[index] / totals.sum(), parallel)
         for index in np.flatnonzero(totals >= LEAST_SHARE * totals.sum()).tolist()
         if kernel_kind(names[index]) == Kernel.COMPUTE and not names[index].startswith("__amd_rocclr_")
-        for rows in [np.flatnonzero(places == index)]
+        for rows in [rows_where(places == index)]
     ]
 
 
 def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
-    workgroups, units = occupancy.workgroups(tables)[kernel.rows], kernel.gpu(tables, "compute_units")
-    small = occupancy.small_grids(tables)[kernel.rows] & (kernel.durations >= BRIEF_NS)
+    if not (long := kernel.durations >= BRIEF_NS).any():
+        return
+    kinds, examples = kernel.kinds(tables)
+    if not (small := occupancy.small_grids(examples)[kinds] & long).any():
+        return
+    workgroups, units = occupancy.workgroups(examples)[kinds], kernel.gpu(tables, "compute_units")
     small, variant = kernel.worst_build(tables, small)
     unused = np.where(small, 1 - workgroups / np.maximum(units, 1), 0)
     if kernel.matters(unused):
@@ -130,6 +141,8 @@ def small_grid(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
 
 def scratch(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
     used = kernel.column(tables, "scratch_bytes")
+    if not used.any():
+        return
     spilling, variant = kernel.worst_build(tables, used > 0)
     if kernel.editable and kernel.matters(spilling):
         evidence = (
@@ -176,15 +189,10 @@ def _apparent_autotuning(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
         return
     starts, ends = (times[kernel.rows] for times in times_of(tables, "dispatches"))
     order = np.argsort(starts)
-    builds = np.column_stack(
-        [
-            kernel.column(tables, name)[order]
-            for name in ("vgprs", "sgprs", "lds_bytes", "workgroup_x", "grid_x")
-        ]
-    )
-    changes = np.flatnonzero((builds[1:] != builds[:-1]).any(axis=1)) + 1
-    variants = len(np.unique(builds[[0, *changes], :2], axis=0))
-    tried = len(np.unique(builds[[0, *changes]], axis=0))
+    builds, firsts = distinct_rows(kernel.column(tables, name) for name in _TUNED)
+    changes = np.flatnonzero(np.diff(builds[order])) + 1
+    registers = distinct_rows(kernel.column(tables, name)[firsts] for name in ("vgprs", "sgprs"))
+    variants, tried = len(registers[1]), len(firsts)
     if variants > 1 and tried >= _FEWEST_VARIANTS and len(changes) <= tried and len(order) >= 3 * tried:
         last = order[changes[-1]]
         yield Finding(

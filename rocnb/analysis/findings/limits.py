@@ -71,13 +71,11 @@ def counted_limits(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
 
 
 def low_occupancy(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
-    if not kernel.editable:
+    long = kernel.durations >= BRIEF_NS * kernel.durations.any()
+    if not kernel.editable or not long.any():
         return
-    fits = resources.occupancy(tables).iloc[kernel.rows]
-    shares = fits["occupancy"].to_numpy()
-    low = resources.low_occupancy(tables)[kernel.rows] & (
-        kernel.durations >= BRIEF_NS * kernel.durations.any()
-    )
+    kinds, examples = kernel.kinds(tables)
+    fits, low = resources.occupancy(examples), resources.low_occupancy(examples)[kinds] & long
     # More waves cannot help a build that is at a ceiling already.
     for verdict, own in _builds(tables, kernel):
         low &= ~(own & verdict.at_ceiling)
@@ -95,19 +93,19 @@ def low_occupancy(tables: Tables, kernel: Heavy) -> Iterator[Finding]:
     ):
         limited = (
             low
-            & fits["limit"]
-            .isin([name for name in fits["limit"].cat.categories if resource in name])
-            .to_numpy()
+            & fits["limit"].isin([name for name in resources.LIMITS if resource in name]).to_numpy()[kinds]
         )
-        if kernel.matters(unused := np.where(limited, 1 - shares, 0)):
+        if not limited.any():
+            continue
+        if kernel.matters(unused := np.where(limited, (1 - fits["occupancy"].to_numpy())[kinds], 0)):
             row = int(((kernel.durations + 1) * limited).argmax())
             variant = tables.column("dispatches", "variant").iat[kernel.rows[row]]
             used = kernel.column(tables, "vgprs") + kernel.column(tables, "agprs")
             registers = np.maximum(used, kernel.column(tables, "reserved_vgprs"))[row]
-            lds = size(kernel.column(tables, "lds_bytes")[row])
+            lds, fit = size(kernel.column(tables, "lds_bytes")[row]), fits.iloc[int(kinds[row])]
             evidence = (
                 f"With {registers} vector registers a work-item and {lds} of LDS a workgroup, only "
-                f"{fits['waves_per_cu'].iat[row]:g} of {fits['max_waves_per_cu'].iat[row]:g} waves fit on a "
+                f"{fit['waves_per_cu']:g} of {fit['max_waves_per_cu']:g} waves fit on a "
                 "compute unit, which leaves few to run while others wait for memory."
             )
             title, where = f"Occupancy is limited by {resource}", kernel.place(tables, limited)

@@ -31,12 +31,12 @@ def _copies(gaps: Gaps, *directions: str) -> tuple[np.ndarray, np.ndarray, np.nd
     return (
         rows,
         integers(copies["bytes"][rows]),
-        ends - starts - gaps.activity.kernels.coverage(starts, ends),
+        ends - starts - gaps.activity.in_kernels(starts, ends),
     )
 
 
 def _copies_are_brief(gaps: Gaps) -> bool:
-    return gaps.activity.copying.total < gaps.least_ns
+    return gaps.activity.copying_ns < gaps.least_ns
 
 
 def slow_copies(gaps: Gaps) -> Iterator[Finding]:
@@ -79,7 +79,7 @@ def small_copies(gaps: Gaps) -> Iterator[Finding]:
             calls = launch_rows(gaps.tables)[table][found[site]]
             calling = union(*(each[calls[calls != NO_ROW]] for each in times["calls"]))
             spent = calling | union(starts[site], ends[site])
-            cost = spent.total - gaps.activity.kernels.coverage(spent.starts, spent.ends).sum()
+            cost = spent.total - gaps.activity.in_kernels(spent.starts, spent.ends).sum()
             if cost >= gaps.least_ns:
                 yield Finding(
                     "small_copies",
@@ -124,19 +124,19 @@ def repeated_copies(gaps: Gaps) -> Iterator[Finding]:
 
 def exposed_communication(gaps: Gaps) -> Iterator[Finding]:
     activity = gaps.activity
-    exposed = activity.kernels.total - activity.compute.total
-    if activity.compute and exposed >= max(_EXPOSED_SHARE * gaps.wall_ns, gaps.least_ns):
+    exposed = activity.exposed_communication.total
+    if activity.compute_ns and exposed >= max(_EXPOSED_SHARE * gaps.wall_ns, gaps.least_ns):
         rows = activity.dispatches[kernel_kinds(gaps.tables)[activity.dispatches] == Kernel.COMMUNICATION]
         starts, ends = (times[rows] for times in times_of(gaps.tables, "dispatches"))
-        worst = rows[(ends - starts - activity.compute.coverage(starts, ends)).argmax()]
+        worst = rows[activity.exposed_communication.coverage(starts, ends).argmax()]
         alone = len(by_device(gaps.tables)) == 1
         check = "which one rank's profile cannot tell from transfer" if alone else "so read ranks() first"
         yield Finding(
             "exposed_communication",
             "Communication is not hidden behind compute",
             exposed,
-            f"Collectives ran for {duration(activity.communication.total)}, "
-            f"{percent(exposed / activity.communication.total)} of it with no compute beside them.",
+            f"Collectives ran for {duration(activity.communication_ns)}, "
+            f"{percent(exposed / activity.communication_ns)} of it with no compute beside them.",
             f"A collective also lasts as long as it waits for the slowest rank, {check}. "
             + advice(gaps.tables, "overlap"),
             **place(gaps.tables, "dispatches", worst),

@@ -13,6 +13,7 @@ from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.intervals import groups, integers
 from rocnb.analysis.core.joins import NO_ROW, sums
 from rocnb.model.arrays import renamed, take
+from rocnb.model.compact import narrowed
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.frameworks import FRAMEWORKS
 from rocnb.model.range_tree import depths
@@ -186,7 +187,7 @@ def call_tree(tables: Tables) -> CallTree:
 def nodes_of(tables: Tables, table: str) -> np.ndarray:
     """The node of each row of a table that has a `stack_id`, or `NO_ROW`."""
     tree = call_tree(tables)
-    return tree.unwrapped[stack_rows(tree.stacks, tables.table(table, ["process", "stack_id"]))]
+    return narrowed(tree.unwrapped)[stack_rows(tree.stacks, tables.table(table, ["process", "stack_id"]))]
 
 
 def _package(file: str) -> str | None:

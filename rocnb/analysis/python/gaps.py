@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.core.activity import CAUSES, by_device, gaps_are_real, idle_causes
+from rocnb.analysis.core.activity import by_device, gaps_are_real
 from rocnb.analysis.core.cache import once
+from rocnb.analysis.core.idle_causes import CAUSES, idle_causes
 from rocnb.analysis.core.intervals import UNKNOWN, Intervals
 from rocnb.analysis.core.joins import NO_ROW, sums
 from rocnb.analysis.python.call_tree import call_tree
@@ -31,14 +32,14 @@ def gaps(tables: Tables, most: int | None = None) -> pd.DataFrame:
     """Longest first. There are none where counting or selecting made gaps that the program did not."""
     idle = {device: activity.idle for device, activity in _activities(tables).items()}
     lengths = np.concatenate([np.empty(0, np.int64), *(time.lengths for time in idle.values())])
-    longest = np.argsort(-lengths, kind="stable")[:most]
+    longest = _longest(lengths, most)
     chosen = np.sort(longest)
     parts, offset = [np.empty((4, 0), np.int64)], 0
     for device, time in idle.items():
         own = chosen[slice(*np.searchsorted(chosen, [offset, offset + len(time)]))] - offset
         offset += len(time)
-        if shown := Intervals(time.starts[own], time.ends[own]):
-            found = _causes(tables, device, shown), _dominant(tables, device, shown)
+        if shown := time[own]:
+            found = _causes(tables, device, own), _dominant(tables, device, shown)
             parts.append(np.stack([np.full(len(own), device), shown.starts, *found]))
     devices, starts, causes, nodes = np.concatenate(parts, axis=1)[:, np.searchsorted(chosen, longest)]
     tree = call_tree(tables)
@@ -97,10 +98,15 @@ def _activities(tables: Tables) -> dict[int, Any]:
     return by_device(tables) if tables.meta.gpu_traced and gaps_are_real(tables) else {}
 
 
-def _causes(tables: Tables, device: int, time: Intervals) -> np.ndarray:
-    if not (causes := idle_causes(tables).get(device)):
-        return np.full(len(time), NO_ROW)
-    return np.argmax([causes[cause].coverage(time.starts, time.ends) for cause in CAUSES], axis=0)
+def _causes(tables: Tables, device: int, gaps: np.ndarray) -> np.ndarray:
+    causes = idle_causes(tables).get(device)
+    return causes.largest[gaps] if causes else np.full(len(gaps), NO_ROW)
+
+
+def _longest(lengths: np.ndarray, most: int | None) -> np.ndarray:
+    least = np.partition(lengths, -most)[-most] if most and most < len(lengths) else 0
+    rows = np.flatnonzero(lengths >= least)
+    return rows[np.argsort(-lengths[rows], kind="stable")[:most]]
 
 
 def _dominant(tables: Tables, device: int, time: Intervals) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocnb.analysis.core.activity import by_device, owners_of, times_of
+from rocnb.analysis.core.activity import by_device, owners_of, rows_by_owner, times_of
 from rocnb.analysis.core.cache import once
-from rocnb.analysis.core.intervals import UNKNOWN, Intervals, groups, integers, union
+from rocnb.analysis.core.intervals import UNKNOWN, Intervals, grouped_rows, integers, is_sorted, union
 from rocnb.analysis.core.joins import NO_ROW
 from rocnb.analysis.python.call_tree import call_tree, nodes_of
 from rocnb.model.tables import Tables
@@ -40,14 +40,7 @@ class Pieces(NamedTuple):
 
     def within(self, time: Intervals) -> "Pieces":
         """These must be in order, and so is the result."""
-        low, high = np.searchsorted(self.ends, time.starts, "right"), np.searchsorted(self.starts, time.ends)
-        counts = np.maximum(high - low, 0)
-        outer = np.repeat(np.arange(len(time)), counts)
-        own = np.arange(len(outer)) + (low - (np.cumsum(counts) - counts))[outer]
-        starts, ends = (
-            np.maximum(self.starts[own], time.starts[outer]),
-            np.minimum(self.ends[own], time.ends[outer]),
-        )
+        starts, ends, own = Intervals(self.starts, self.ends).overlaps(time)
         return Pieces(starts, ends, self.nodes[own], self.nearby[own])
 
 
@@ -57,12 +50,13 @@ def joined(parts: list[Pieces]) -> Pieces:
 
 def _in_order(starts: np.ndarray, ends: np.ndarray, nodes: np.ndarray) -> Pieces:
     """Where two overlap, as a HIP call does with the RCCL call around it, the earlier has the time."""
-    order = np.argsort(starts, kind="stable")
-    starts, ends, nodes = starts[order], np.maximum.accumulate(ends[order]), nodes[order]
-    starts[1:] = np.maximum(starts[1:], ends[:-1])
-    kept = ends > starts
-    nodes = nodes[kept]
-    return Pieces(starts[kept], ends[kept], nodes, nodes)
+    if (starts[1:] < ends[:-1]).any() or (ends <= starts).any():
+        order = np.argsort(starts, kind="stable")
+        starts, ends, nodes = starts[order], np.maximum.accumulate(ends[order]), nodes[order]
+        np.maximum(starts[1:], ends[:-1], out=starts[1:])
+        kept = ends > starts
+        starts, ends, nodes = starts[kept], ends[kept], nodes[kept]
+    return Pieces(starts, ends, nodes, nodes)
 
 
 @dataclass(frozen=True)
@@ -129,7 +123,10 @@ def threads(tables: Tables) -> list[Thread]:
         """A sample lasts at least 1 ns, and one with no stack says that the thread was not in Python."""
         rows = rows if are_samples else rows[nodes_of(tables, table)[rows] != NO_ROW]
         starts, ends = times_of(tables, table)
-        return _in_order(starts[rows], ends[rows] + are_samples, nodes_of(tables, table)[rows])
+        own = slice(None) if len(rows) == len(starts) and is_sorted(rows) else rows
+        return _in_order(
+            starts[own], ends[own] + 1 if are_samples else ends[own], nodes_of(tables, table)[own]
+        )
 
     found = []
     for process in spans.keys() | calls.keys():
@@ -164,17 +161,13 @@ def recorded_time(tables: Tables) -> Intervals:
 
 def _rows_by_thread(tables: Tables, table: str) -> dict[int, dict[int, np.ndarray]]:
     ids = integers(tables.column(table, "thread"))
-    every = np.arange(len(ids))
-    return {
-        process: {thread: every[rows][part] for thread, part in groups(ids[rows]).items()}
-        for process, rows in groups(owners_of(tables, table)).items()
-    }
+    return {process: grouped_rows(ids, rows) for process, rows in rows_by_owner(tables, table).items()}
 
 
 def in_parts(time: Intervals) -> Iterator[Intervals]:
     """Working on a part at a time keeps the memory that a million gaps need small."""
     for first in range(0, len(time), _PART):
-        yield Intervals(time.starts[first : first + _PART], time.ends[first : first + _PART])
+        yield time[first : first + _PART]
 
 
 def idle_pieces(tables: Tables, device: int, gaps: Intervals) -> Pieces:
@@ -185,11 +178,11 @@ def idle_pieces(tables: Tables, device: int, gaps: Intervals) -> Pieces:
     parts = []
     for main in (thread for thread in threads(tables) if thread.is_main):
         own = processes == main.process
-        rest = Intervals(gaps.starts[own], gaps.ends[own])
+        rest = gaps[own]
         for thread in threads(tables) if rest else ():
             if thread.process == main.process and not thread.is_main:
                 ended = own & (launchers == thread.id)
-                found = thread.during(Intervals(gaps.starts[ended], gaps.ends[ended]))
+                found = thread.during(gaps[ended])
                 parts.append(Pieces(*(column[found.nodes != NO_ROW] for column in found)))
                 rest -= parts[-1].time
         parts.append(main.during(rest))

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from rocnb.analysis.core.activity import CAUSES, by_device, gaps_are_real, idle_causes, work_is_missing
+from rocnb.analysis.core.activity import by_device, gaps_are_real, work_is_missing
+from rocnb.analysis.core.idle_causes import CAUSES, idle_causes
 from rocnb.analysis.core.intervals import UNKNOWN
 from rocnb.analysis.trace.operators import range_totals
 from rocnb.analysis.trace.steps import steps
@@ -39,7 +40,7 @@ def device_times(tables: Tables) -> list[dict[str, Any]]:
     rows, unknown = [], {"idle_ns": None} if work_is_missing(tables) else {}
     for device, activity in by_device(tables).items():
         causes = idle_causes(tables).get(device)
-        idle = {f"idle_{cause}_ns": causes[cause].total if causes else None for cause in CAUSES}
+        idle = {f"idle_{cause}_ns": causes.totals[cause] if causes else None for cause in CAUSES}
         note = None if causes else _why_no_causes(tables)
         key = None if device == UNKNOWN else device
         rows.append({"device": key, **activity.times(), **unknown, **idle, "note": note})

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.copies import all_copies
 from rocnb.analysis.core.intervals import integers
 from rocnb.analysis.core.joins import sums
-from rocnb.analysis.core.kinds import codes, waiting_calls
+from rocnb.analysis.core.kinds import waiting_calls
+from rocnb.model.arrays import plain
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.recording.python.source_lines import lines_to_keep
@@ -146,33 +147,27 @@ def attribution(tables: Tables) -> Attribution:
 
 def _sites(tables: Tables, table: str) -> Iterator[tuple[str | None, int, int, str | None, bool, Tally]]:
     """Totals for each combination of file, line, cell line, kernel and being inferred."""
-    columns = ["file", "line", "cell_line", "inferred", "duration_ns"]
-    if table == "copies":
-        events = all_copies(tables)
-    elif table == "calls":
-        events = tables.table(table, columns).iloc[waiting_calls(tables)]
-    else:
-        events = tables.table(table, [*columns, "kernel"])
-    if not len(events):
-        return
-    kernels = events["kernel"] if table == "dispatches" else None
-    keys = [
-        codes(events["file"]) + np.int64(1),
-        *(np.maximum(integers(events[name]), 0) for name in ("line", "cell_line")),
-        np.zeros(len(events), np.int64) if kernels is None else codes(kernels) + np.int64(1),
-        events["inferred"].to_numpy(bool, na_value=False),
-    ]
-    sites, first = distinct_rows(keys)
-    totals = [sums(sites, 1, len(first)).tolist()]
-    for name in ("duration_ns", "bytes"):
-        column = events[name] if name in events else pd.Series(0, events.index)
-        total = sums(sites, integers(column, 0), len(first)).astype(object)
-        if column.hasnans:
-            total[np.bincount(sites, column.notna()) == 0] = None
-        totals.append(total.tolist())
-    files = [None, *events["file"].cat.categories]
-    names = [None, *([] if kernels is None else kernels.cat.categories)]
-    for file, line, cell_line, kernel, inferred, *tally in zip(
-        *(k[first].tolist() for k in keys), *totals, strict=True
+    keys = ["file", "line", "cell_line", "inferred", *["kernel"] * (table == "dispatches")]
+    rows = waiting_calls(tables) if table == "calls" else slice(None)
+    tables.prefetch(table, [*keys, "duration_ns"])
+
+    def column(name: str) -> Any:
+        return (
+            all_copies(tables)[name].array if table == "copies" else tables.arrays(table, [name], rows)[name]
+        )
+
+    sites, first = distinct_rows(map(column, keys))
+
+    def total(name: str) -> list[int | None]:
+        values = column(name)
+        found = sums(sites, integers(values, 0), len(first)).astype(object)
+        if values.isna().any():
+            found[np.bincount(sites, ~values.isna()) == 0] = None
+        return found.tolist()
+
+    sizes = total("bytes") if table == "copies" else [0] * len(first)
+    tallies = map(Tally, sums(sites, 1, len(first)).tolist(), total("duration_ns"), sizes)
+    for tally, file, line, cell_line, inferred, *kernel in zip(
+        tallies, *(plain(column(name)[first]) for name in keys), strict=True
     ):
-        yield files[file], line, cell_line, names[kernel], inferred, Tally(*tally)
+        yield file, max(line or 0, 0), max(cell_line or 0, 0), next(iter(kernel), None), bool(inferred), tally

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.core.activity import by_process, owners_of, times_of
+from rocnb.analysis.core.activity import owners_of, times_of, work_by_process
 from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.intervals import groups, integers, spans
 from rocnb.analysis.core.joins import GPU_WORK, NO_ROW, launch_rows, range_rows, sums
 from rocnb.analysis.core.range_work import labels, of_kind, range_tree
 from rocnb.model.arrays import plain, positions, within_process
+from rocnb.model.compact import index_type, narrowed
 from rocnb.model.names import named, stage_of
 from rocnb.model.tables import Tables
 
@@ -124,7 +125,7 @@ def _of_ranges(tables: Tables, chosen: np.ndarray) -> Steps:
     rows = rows[np.lexsort((tree.starts[rows], processes[rows]))]
     numbers = np.full(len(chosen) + 1, NO_ROW)
     numbers[rows] = np.arange(len(rows))
-    around = numbers[tree.nearest(chosen)]
+    around = narrowed(numbers[tree.nearest(chosen)])
     stages = [stage_of(name) for name in tables.column("ranges", "name").iloc[rows].astype(str).fillna("")]
     return Steps(
         processes[rows],
@@ -139,11 +140,12 @@ def _of_ranges(tables: Tables, chosen: np.ndarray) -> Steps:
 def _between_optimizer_steps(tables: Tables) -> Steps:
     """Each step ends as the optimizer's does, and the next begins there."""
     finals = _optimizer_ends(tables)
-    of_work = {name: np.full(tables.rows(name), NO_ROW) for name in GPU_WORK}
+    kind = index_type(sum(map(len, finals.values())))
+    of_work = {name: np.full(tables.rows(name), NO_ROW, kind) for name in GPU_WORK}
     parts, count = [np.empty((3, 0), np.int64)], 0
     for process, ends in finals.items():
-        work = by_process(tables)[process].work
-        launched = {name: launch_times(tables, name)[rows] for name, rows in work.items()}
+        work = work_by_process(tables)[process]
+        launched = {name: launch_times(tables, name, rows) for name, rows in work.items()}
         first = min(times.min(where=times > 0, initial=ends[0]) for times in launched.values())
         for name, times in launched.items():
             inside = (times > 0) & (times < ends[-1])
@@ -156,12 +158,14 @@ def _between_optimizer_steps(tables: Tables) -> Steps:
     )
 
 
-@once
-def launch_times(tables: Tables, table: str) -> np.ndarray:
+def launch_times(tables: Tables, table: str, rows: np.ndarray) -> np.ndarray:
     """When each event's call began, or 0 if that was not recorded. With no calls at all, when it began."""
     if not tables.rows("calls"):
-        return times_of(tables, table)[0]
-    return np.append(times_of(tables, "calls")[0], 0)[launch_rows(tables)[table]]
+        return times_of(tables, table)[0][rows]
+    calls = launch_rows(tables)[table][rows]
+    times = times_of(tables, "calls")[0][calls]
+    times[calls == NO_ROW] = 0
+    return times
 
 
 def _optimizer_ends(tables: Tables) -> dict[int, np.ndarray]:
@@ -175,14 +179,14 @@ def _optimizer_ends(tables: Tables) -> dict[int, np.ndarray]:
             # Of several optimizers, the last to run ends the step.
             own = rows[part][np.argsort(tree.ends[rows[part]])]
             last = own[places[own] == places[own[-1]]]
-            if len(last) > 1 and process in by_process(tables):
+            if len(last) > 1 and process in work_by_process(tables):
                 found[process] = tree.ends[last]
         if found:
             return found
     updating = named(tables.column("dispatches", "kernel"), _OPTIMIZER_KERNEL)
-    for process, activity in by_process(tables).items() if updating.any() else ():
-        launched = launch_times(tables, "dispatches")[activity.dispatches]
-        ends = np.unique(launched[_ends_of_bursts(updating[activity.dispatches])])
+    for process, work in work_by_process(tables).items() if updating.any() else ():
+        launched = launch_times(tables, "dispatches", work["dispatches"])
+        ends = np.unique(launched[_ends_of_bursts(updating[work["dispatches"]])])
         if len(ends := ends[ends > 0] + 1) >= _FEWEST_STEPS:
             found[process] = ends
     return found

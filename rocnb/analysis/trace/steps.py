@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.core.activity import by_process, times_of
+from rocnb.analysis.core.activity import times_of, work_by_process
 from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.intervals import UNKNOWN, groups
 from rocnb.analysis.core.joins import GPU_WORK, sums
@@ -65,10 +65,10 @@ def steps(tables: Tables) -> pd.DataFrame:
 
 def _backlog_end(tables: Tables, process: int, start: int) -> int:
     """When the GPU had finished the kernels that stood ahead of those launched from `start` on."""
-    if not tables.rows("calls") or process not in (activities := by_process(tables)):
+    if not tables.rows("calls") or process not in (works := work_by_process(tables)):
         return start
-    rows = activities[process].dispatches
-    later = launch_times(tables, "dispatches")[rows] >= start
+    rows = works[process]["dispatches"]
+    later = launch_times(tables, "dispatches", rows) >= start
     if not later.any() or later[0]:
         return start
     starts, ends = times_of(tables, "dispatches")

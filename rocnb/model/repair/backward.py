@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from rocnb.model.arrays import coalesce, coalesce_ints, positions, take, within_process
+from rocnb.model.compact import all_rows, blockwise, index_type, rows_where
+from rocnb.model.distinct import distinct_rows
 from rocnb.model.names import named
 from rocnb.model.range_tree import innermost
 from rocnb.model.repair.columns import amended, calls_of, whole
@@ -51,18 +53,27 @@ class _Adoption:
         """For what autograd's threads did outside any range."""
         if not len(self._autograd):
             return {}
-        start = time_columns(table)[0]
-        events = self._tables.table(table, [*_ORIGIN, "process", "thread", start])
-        loose = np.flatnonzero(np.isin(_threads(events), self._autograd) & events["range_id"].isna())
-        if Trait.GPU_WORK in SCHEMA[table].traits:
-            times = whole(take(self._tables.column("calls", "start_ns"), calls_of(self._tables, table)))
-        else:
-            times = whole(events[start])
-        rows = np.full(len(events), -1)
-        if table == "dispatches" and not self._tables.rows("calls"):
+        tables, start = self._tables, time_columns(table)[0]
+        tables.prefetch(table, [*_ORIGIN, "process", "thread", start])
+
+        def is_loose(rows: np.ndarray) -> np.ndarray:
+            events = tables.arrays(table, ["process", "thread", "range_id"], rows)
+            return np.isin(_threads(events), self._autograd) & events["range_id"].isna()
+
+        loose = rows_where(blockwise(is_loose, all_rows(tables.rows(table))))
+        if not len(loose):
+            return {}
+        rows = np.full(tables.rows(table), -1, index_type(len(self._ranges)))
+        if table == "dispatches" and not tables.rows("calls"):
             rows[loose] = self._of_previous_launch()[loose]
         else:
-            rows[loose] = self._open(self._feeders(events["process"].iloc[loose]), times[loose])
+            if Trait.GPU_WORK in SCHEMA[table].traits:
+                times = whole(take(tables.column("calls", "start_ns"), calls_of(tables, table)[loose]))
+            else:
+                times = whole(tables.arrays(table, [start], loose)[start])
+            processes = tables.arrays(table, ["process"], loose)["process"]
+            rows[loose] = self._open(self._feeders(processes), times)
+        events = tables.table(table, _ORIGIN)
         return {
             "range": coalesce(events["range"].array, take(self._ranges["name"], rows)),  # type: ignore[arg-type]
             "range_id": coalesce_ints(events["range_id"].array, take(self._ranges["range_id"], rows)),
@@ -80,9 +91,12 @@ class _Adoption:
 
     @cached_property
     def _launches(self) -> pd.DataFrame:
-        return self._tables.table("dispatches", ["process", "thread", "kernel", "inferred"]).dropna(
-            subset="thread"
-        )
+        """How many times each thread launched each kernel, with and without frames of its own."""
+        names = ["process", "thread", "kernel", "inferred"]
+        self._tables.prefetch("dispatches", names)
+        numbers, firsts = distinct_rows(self._tables.column("dispatches", name).array for name in names)
+        kinds = self._tables.take("dispatches", names, firsts)
+        return kinds.assign(launches=np.bincount(numbers, minlength=len(firsts))).dropna(subset="thread")
 
     @cached_property
     def _autograd(self) -> np.ndarray:
@@ -124,12 +138,13 @@ class _Adoption:
         previous = callers.sort_values("dispatch_id").groupby("process", dropna=False)["row"].ffill()
         return previous.sort_index().fillna(-1).to_numpy(np.intp)
 
-    def _feeders(self, processes: pd.Series) -> np.ndarray:
+    def _feeders(self, processes: Any) -> np.ndarray:
         """For each process given, the thread that launches most kernels, of those that have ranges."""
         threads = _threads(self._launches)
         callers = np.isin(threads, np.setdiff1d(_threads(self._ranges), self._autograd))
-        counts = pd.DataFrame({"process": whole(self._launches["process"]), "thread": threads})[callers]
-        busiest = counts.value_counts().reset_index()
+        keys = [whole(self._launches["process"])[callers], threads[callers]]
+        counts = self._launches["launches"][callers].groupby(keys).sum().rename_axis(["process", "thread"])
+        busiest = counts.sort_values(ascending=False, kind="stable").reset_index()
         return np.append(busiest["thread"], -1)[positions(busiest["process"], whole(processes))]
 
     def _open(self, threads: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -140,5 +155,5 @@ class _Adoption:
         return np.append(rows, -1)[innermost(own[rows], starts, ends, threads, times)]
 
 
-def _threads(events: pd.DataFrame) -> np.ndarray:
+def _threads(events: Any) -> np.ndarray:
     return within_process(events, "thread").to_numpy("int64", na_value=-2)

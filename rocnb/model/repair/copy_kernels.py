@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from rocnb.model.arrays import coalesce, concat, renamed, take, with_columns
+from rocnb.model.arrays import coalesce, concat, renamed, take
 from rocnb.model.hip_api import COPY_KERNEL, direction_in_name
 from rocnb.model.names import named
 from rocnb.model.repair.columns import calls_of
@@ -24,13 +24,15 @@ def with_copy_kernels_moved(tables: Tables) -> Tables:
     def moved() -> pd.DataFrame | None:
         return _as_copies(tables)
 
-    def dispatches(columns: Sequence[str] | None) -> pd.DataFrame | Arrays:
+    def dispatches(columns: Sequence[str] | None) -> Arrays:
         if (gone := moved()) is None:
             return tables.loader("dispatches")(columns)
-        found = tables.table("dispatches", columns).drop(gone.index)
-        return with_columns(
-            found, {"kernel": found["kernel"].cat.remove_unused_categories()} if "kernel" in found else {}
-        )
+        kept = np.ones(tables.rows("dispatches"), bool)
+        kept[gone.index] = False
+        found = {name: values[kept] for name, values in tables.loader("dispatches")(columns).items()}
+        if "kernel" in found:
+            found["kernel"] = found["kernel"].remove_unused_categories()
+        return Arrays(len(kept) - len(gone), found)
 
     def copies(columns: Sequence[str] | None) -> pd.DataFrame | Arrays:
         added = moved()
@@ -54,7 +56,7 @@ def _as_copies(tables: Tables) -> pd.DataFrame | None:
         return None
     directions = coalesce(stated, asked)
     names = coalesce(renamed(directions, lambda way: f"MEMORY_COPY_{way.upper()}"), kernels.array[rows])  # type: ignore[arg-type]
-    copies = tables.table("dispatches", _SHARED).iloc[rows]
+    copies = tables.take("dispatches", _SHARED, rows)
     # A call may split its copy among several kernels, which then share its size.
     parts = pd.Series(calls).groupby(calls).transform("size").to_numpy()
     return copies.assign(name=names.remove_unused_categories(), direction=directions, bytes=sizes // parts)[

@@ -11,8 +11,9 @@ from typing import Any
 from rocnb.errors import Error, Notice
 from rocnb.metrics.gating import without_gated_counters
 from rocnb.model.arrays import from_rows
+from rocnb.model.compact import is_long
 from rocnb.model.repair import repaired
-from rocnb.model.schema import SCHEMA
+from rocnb.model.schema import SCHEMA, Trait, tables_with
 from rocnb.model.tables import Loader, Meta, Tables
 from rocnb.recording.builds.columns import Builds
 from rocnb.recording.memory.log import read_log
@@ -65,11 +66,20 @@ def _read_all(paths: Mapping[Path, Path], manifest: dict[str, Any], recovering: 
     spools = [Spool(path, source) for path, source in paths.items() if source.stat().st_size]
     spools.sort(key=lambda spool: (spool.header.pid != manifest["pid"], spool.header.start_ns))
     builds = Builds(spools, recovering)
-    return [
-        repaired(_read(spool, manifest, recovering, builds))
-        for spool in spools
-        if not _is_worker(spool) or _last_time(spool)
-    ]
+    parts = []
+    while spools:
+        spool = spools.pop(0)
+        if not _is_worker(spool) or _last_time(spool):
+            parts.append(repaired(_read(spool, manifest, recovering, builds)))
+            if not len(spool.samples):
+                parts[-1] = settled(parts[-1])
+    return parts
+
+
+def settled(tables: Tables) -> Tables:
+    """A large capture without its records, and without the earlier form of each table that was repaired."""
+    is_large = is_long(max(map(tables.rows, tables_with(Trait.LAUNCHED))))
+    return tables.in_memory(by_column=True) if is_large else tables
 
 
 def _read(spool: Spool, manifest: dict[str, Any], recovering: bool, builds: Builds) -> Tables:

@@ -1,17 +1,19 @@
 """A spool file as NumPy arrays, in the layout of `tool.h`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from rocnb.errors import Error
 from rocnb.model.arrays import categorical_from_codes
+from rocnb.model.compact import blocks
 from rocnb.recording.sdk.binding import constants, ffi
 
 KIND = constants("rocnb_kind")
@@ -19,6 +21,7 @@ FLAG = constants("rocnb_flag")
 TOPIC = constants("rocnb_topic")
 SLOT_BYTES, HEADER_BYTES = (constants("rocnb_sizes")[name] for name in ("SLOT_BYTES", "HEADER_BYTES"))
 
+_SLOT = np.dtype(f"V{SLOT_BYTES}")
 _LAYOUTS = {
     "COUNTER": "rocnb_counter",
     "TRANSFER": "rocnb_transfer",
@@ -27,7 +30,7 @@ _LAYOUTS = {
     "FACT": "rocnb_fact",
     "FRAME": "rocnb_frame",
 }
-_UNIQUE_FIELDS = ("start_ns", "end_ns", "correlation", "id")
+_TIMES, _IDS = ("start_ns", "end_ns"), ("correlation", "id")
 _WITH_DETAIL = ("DISPATCH", "COPY", "ALLOCATION")
 
 Facts = dict[int, dict[str, Any]]
@@ -43,26 +46,23 @@ class Spool:
         slot_count = source.stat().st_size // SLOT_BYTES
         if slot_count * SLOT_BYTES < HEADER_BYTES:
             raise Error(f"{path} is cut short, and holds no records.")
-        slots = np.memmap(source, f"V{SLOT_BYTES}", "r", shape=slot_count).view(np.ndarray)
         self.header = ffi.new("rocnb_header *")
-        ffi.memmove(self.header, slots[: HEADER_BYTES // SLOT_BYTES].tobytes(), ffi.sizeof("rocnb_header"))
-        if self.header.magic != constants("rocnb_spool_format")["SPOOL_MAGIC"]:
-            raise Error(f"{path} is not a spool of this version of rocnb.")
-        kinds = slots.view(np.uint8)[::SLOT_BYTES].copy()
-        kinds[: HEADER_BYTES // SLOT_BYTES] = 0
-        self.records: dict[str, Any] = {}  # Structured arrays, or after `pack` some `PackedRecords`.
-        self.details: dict[str, Any] = {}
-        self.samples = slots[kinds == KIND["SAMPLE"]].view(record_type("rocnb_sample"))
-        for name in KIND.keys() - {"UNUSED", "DETAIL", "SAMPLE"}:
-            where = np.flatnonzero(kinds == KIND[name])
-            where = where[: where.searchsorted(slot_count - 1)] if name in _WITH_DETAIL else where
-            layout = record_type(_LAYOUTS.get(name, "rocnb_event"))
-            where = where if name in _LAYOUTS else _in_order(name, slots, where)
-            if name == "RANGE":
-                self.range_slots = where
-            self.records[name] = slots.take(where).view(layout)
-            if name in _WITH_DETAIL:
-                self.details[name] = slots.take(where + 1).view(record_type("rocnb_detail"))
+        with source.open("rb") as file:
+            file.readinto(ffi.buffer(self.header))
+            if self.header.magic != constants("rocnb_spool_format")["SPOOL_MAGIC"]:
+                raise Error(f"{path} is not a spool of this version of rocnb.")
+            slots, details, range_slots = _by_kind(file, slot_count)
+        self.samples = slots.pop("SAMPLE").view(record_type("rocnb_sample"))
+        # Structured arrays, or after `pack` some `PackedRecords`.
+        self.records: dict[str, Any] = {
+            name: own.view(record_type(_LAYOUTS.get(name, "rocnb_event"))) for name, own in slots.items()
+        }
+        self.details: dict[str, Any] = {
+            name: own.view(record_type("rocnb_detail")) for name, own in details.items()
+        }
+        self.range_slots = range_slots[self._sort("RANGE")]
+        for name in self.records.keys() - {*_LAYOUTS, "RANGE"}:
+            self._sort(name)
         self.texts = _texts(self.records.pop("TEXT"))
         self.facts = self._facts(self.records.pop("FACT"))
         self.process = self.facts["process"].get(0, {})
@@ -74,8 +74,24 @@ class Spool:
         self.details["DISPATCH"] = PackedRecords(self.details["DISPATCH"])
 
     def names(self, keys: np.ndarray) -> pd.Categorical:
-        codes, distinct = pd.factorize(keys)
+        codes, distinct = pd.factorize(keys, size_hint=1024)
         return categorical_from_codes(codes, map(self.texts.get, distinct.tolist()), sort=True)
+
+    def _sort(self, kind: str) -> np.ndarray:
+        """Threads fill chunks of their own, so the file is in order only thread by thread."""
+        events = self.records[kind]
+        keys = (
+            self.details[kind]["id"]
+            if kind == "DISPATCH"
+            else events["correlation" if kind == "COPY" else "start_ns"]
+        )
+        order = keys.argsort(kind="stable")
+        if (order[1:] < order[:-1]).any():
+            for records in [events, self.details[kind]] if kind in self.details else [events]:
+                # A word at a time, so that there is no second copy of them all.
+                for words in records.view(np.uint64).reshape(len(records), -1).T:
+                    words[:] = words[order]
+        return order
 
     def _facts(self, records: np.ndarray) -> dict[str, Facts]:
         by_topic: dict[int, Facts] = defaultdict(lambda: defaultdict(dict))
@@ -86,27 +102,67 @@ class Spool:
         return {name.removeprefix("OF_").lower(): dict(by_topic[topic]) for name, topic in TOPIC.items()}
 
 
+def _by_kind(file: BinaryIO, count: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray]:
+    """The slots of each kind, the details that follow some, and where the ranges lie.
+
+    A mapping of the file would count as a second copy of it in memory, so it is read twice in blocks.
+    """
+    kinds = np.empty(count, np.uint8)
+    for block, slots in _blocks_of(file, count):
+        kinds[block] = slots.view(np.uint8)[::SLOT_BYTES][: len(kinds[block])]
+    kinds[: HEADER_BYTES // SLOT_BYTES] = KIND["UNUSED"]
+    if kinds[-1] in [KIND[name] for name in _WITH_DETAIL]:
+        kinds[-1] = KIND["UNUSED"]
+    counts = np.sum([np.bincount(kinds[block], minlength=256) for block in blocks(count)], axis=0)
+    records = {name: np.empty(counts[KIND[name]], _SLOT) for name in KIND.keys() - {"UNUSED", "DETAIL"}}
+    details = {name: np.empty_like(records[name]) for name in _WITH_DETAIL}
+    filled = {name: 0 for name, own in records.items() if len(own)}
+    for block, slots in _blocks_of(file, count):
+        for name, first in filled.items():
+            where = np.flatnonzero(kinds[block] == KIND[name])
+            filled[name] += len(where)
+            slots.take(where, out=records[name][first : filled[name]], mode="clip")
+            if name in details:
+                slots.take(where + 1, out=details[name][first : filled[name]], mode="clip")
+    return records, details, np.flatnonzero(kinds == KIND["RANGE"])
+
+
+def _blocks_of(file: BinaryIO, count: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each with the slot after it, which may be the detail of its last."""
+    for block in blocks(count):
+        file.seek(block.start * SLOT_BYTES)
+        yield block, np.fromfile(file, _SLOT, min(block.stop + 1, count) - block.start)
+
+
 class PackedRecords:
-    """Times and ids are arrays that tables can share. The other fields repeat, and are kept as codes."""
+    """Times are arrays that tables can share. Most other fields repeat, and are kept as codes."""
 
     def __init__(self, records: np.ndarray) -> None:
         self._count = len(records)
         self._whole, self._coded = {}, {}
         for name in records.dtype.names or ():
-            if name in _UNIQUE_FIELDS:
-                self._whole[name] = records[name].astype("int64")
+            if name in _TIMES:
+                self._whole[name] = records[name].copy()
+            elif name in _IDS:
+                self._whole[name] = records[name].astype(np.min_scalar_type(records[name].max(initial=0)))
             else:
-                codes, values = pd.factorize(records[name], size_hint=1024)
-                self._coded[name] = codes.astype(np.min_scalar_type(len(values))), values
+                self._coded[name] = _coded(records[name])
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self._whole:
-            return self._whole[name]
+            return self._whole[name].astype("int64", copy=False)
         codes, values = self._coded[name]
         return values[codes]
+
+
+def _coded(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if (field == field[:1]).all():
+        return np.broadcast_to(np.intp(0), len(field)), field[:1].copy()
+    codes, values = pd.factorize(field, size_hint=1024)
+    return codes.astype(np.min_scalar_type(len(values))), values
 
 
 def dispatch_count(source: Path) -> int:
@@ -138,12 +194,3 @@ def _texts(parts: np.ndarray) -> dict[int, str]:
     bounds = np.append(0, used.sum(axis=1).cumsum())[np.append(firsts, len(parts))].tolist()
     pieces = (joined[start:end].decode(errors="replace") for start, end in pairwise(bounds))
     return dict(zip(keys.tolist(), pieces, strict=True))
-
-
-def _in_order(name: str, slots: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """Threads fill chunks of their own, so the file is in order only thread by thread."""
-    if name == "DISPATCH":
-        keys = slots.view(record_type("rocnb_detail"))["id"][where + 1]
-    else:
-        keys = slots.view(record_type("rocnb_event"))["correlation" if name == "COPY" else "start_ns"][where]
-    return where[keys.argsort(kind="stable")]

@@ -4,6 +4,7 @@ Each replay gets a copy of the framework's ranges of the capture, which take no 
 """
 
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from rocnb.model import range_tree
 from rocnb.model.arrays import coalesce, coalesce_ints, concat, positions, strings, take
+from rocnb.model.compact import blockwise, index_type, narrowed
 from rocnb.model.hip_api import Call, call_kind
 from rocnb.model.names import named
 from rocnb.model.repair.columns import amended, whole
@@ -66,7 +68,7 @@ def with_graph_origins(tables: Tables, described: np.ndarray, process: int) -> T
 
 def _captured(tables: Tables, calls: pd.DataFrame) -> _Graph:
     """`calls` start with the one that began the capture. A launch that ran at once was on another stream."""
-    ran = calls["correlation_id"].isin(tables.column("dispatches", "correlation_id").dropna())
+    ran = positions(tables.column("dispatches", "correlation_id"), calls["correlation_id"]) >= 0
     launches = calls[named(calls["name"], lambda name: call_kind(name) == Call.LAUNCH) & ~ran]
     ranges = tables.table("ranges").drop(columns="duration_ns")
     parents, forward = (whole(tables.column("ranges", name)) for name in ("parent_id", "forward_id"))
@@ -98,44 +100,44 @@ def _captured(tables: Tables, calls: pd.DataFrame) -> _Graph:
 def _with_replays(tables: Tables, replays: list[tuple[_Graph, pd.DataFrame]]) -> Tables:
     if not replays:
         return tables
-    kernels = _replayed_kernels(tables)
-    of_call = kernels.groupby("correlation_id").indices
-    sizes, nothing = kernels["work_items"].to_numpy(), np.empty(0, np.intp)
+    kernels, launched_by, sizes = _replayed_kernels(tables)
     ranges, sources = [tables.table("ranges").drop(columns="duration_ns")], [tables.table("sources")]
-    tied, count = [], len(ranges[0])
+    captured, count = concat([graph.launches for graph, _ in replays]), len(ranges[0])
+    # For each dispatch, its row of `captured`, and the first of its replay's ranges.
+    launches = np.full(tables.rows("dispatches"), -1, index_type(len(captured)))
+    first_ranges, earlier = np.zeros(len(launches), np.int64), 0
     for graph, calls in replays:
-        own = [of_call.get(correlation, nothing) for correlation in calls["correlation_id"]]
-        pairings = {sizes[rows].tobytes(): sizes[rows] for rows in own}
-        pairings = {key: _paired(graph.launches, each) for key, each in pairings.items()}
-        launch = np.concatenate([pairings[sizes[rows].tobytes()] for rows in own])
-        first = count + len(graph.ranges) * np.arange(len(own)).repeat([*map(len, own)])
-        known = graph.launches.iloc[launch[launch >= 0]]
+        pairings: dict[bytes, np.ndarray] = {}
+        replay_ids = whole(calls["correlation_id"])
+        bounds = zip(*(launched_by.searchsorted(replay_ids, side) for side in ("left", "right")), strict=True)
+        for replay, own in enumerate(starmap(slice, bounds)):
+            if (key := sizes[own].tobytes()) not in pairings:
+                pairings[key] = _paired(graph.launches, sizes[own])
+            launches[kernels[own]] = np.where(pairings[key] < 0, -1, earlier + pairings[key])
+            first_ranges[kernels[own]] = count + replay * len(graph.ranges)
+        paired = np.concatenate([*pairings.values()])
+        known, earlier = graph.launches.iloc[paired[paired >= 0]], earlier + len(graph.launches)
         if len(known):
-            rows = kernels.index[np.concatenate(own)[launch >= 0]]
-            ids = (first[launch >= 0] + known["range"]).astype("Int64").mask(known["range"] == 0)
-            tied.append(known[["file", "line"]].assign(row=rows, range_id=ids))
             sources.append(graph.sources)
         if known["range"].any():
             ranges.append(_copies(graph, calls, count, whole(ranges[0]["depth"])))
             count += len(ranges[-1])
-    if not tied:
+    if launches.max(initial=-1) < 0:
         return tables
-    all_ranges, found = (
-        concat(ranges).assign(process=tables.column("processes", "process").iat[0]),
-        concat(tied),
-    )
+    all_ranges = concat(ranges).assign(process=tables.column("processes", "process").iat[0])
+    first_ranges = narrowed(first_ranges)
 
     def origins() -> dict[str, Any]:
-        given, rows = (
-            tables.table("dispatches", _ORIGIN),
-            positions(found["row"], np.arange(tables.rows("dispatches"))),
+        given = tables.table("dispatches", _ORIGIN)
+        within = np.append(captured["range"], 0)[launches]
+        ids = coalesce_ints(
+            pd.arrays.IntegerArray(first_ranges + within, within == 0), given["range_id"].array
         )
-        ids = coalesce_ints(take(found["range_id"], rows), given["range_id"].array)
         return {
             "range_id": ids,
             "range": take(all_ranges["name"], whole(ids)),
-            "file": coalesce(take(found["file"], rows), given["file"].array),  # type: ignore[arg-type]
-            "line": coalesce_ints(take(found["line"], rows), given["line"].array),
+            "file": coalesce(take(captured["file"], launches), given["file"].array),  # type: ignore[arg-type]
+            "line": coalesce_ints(take(captured["line"], launches), given["line"].array),
         }
 
     return tables.replace(
@@ -145,16 +147,28 @@ def _with_replays(tables: Tables, replays: list[tuple[_Graph, pd.DataFrame]]) ->
     )
 
 
-def _replayed_kernels(tables: Tables) -> pd.DataFrame:
-    """In the order in which they ran, without the kernels that the runtime makes of copies and fills."""
-    shape = [f"{size}_{axis}" for size in ("grid", "workgroup") for axis in "xyz"]
-    kernels = tables.table("dispatches", ["kernel", "correlation_id", "start_ns", "dispatch_id", *shape])
-    items = np.ones(len(kernels), np.int64)
-    for axis in "xyz":
-        grid, width = whole(kernels[f"grid_{axis}"]), np.maximum(whole(kernels[f"workgroup_{axis}"]), 1)
-        items *= -(-grid // width) * width
-    own = ~named(kernels["kernel"], lambda name: name.startswith("__amd_rocclr_"))
-    return kernels.assign(work_items=items)[own].sort_values(["start_ns", "dispatch_id"])
+def _replayed_kernels(tables: Tables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their rows, correlation ids and work-items: by that id, and then in the order in which they ran.
+
+    The kernels that the runtime makes of copies and fills are left out.
+    """
+
+    def work_items(rows: np.ndarray) -> np.ndarray:
+        items = np.ones(len(rows), np.int64)
+        for axis in "xyz":
+            grid, width = map(
+                whole, tables.arrays("dispatches", [f"grid_{axis}", f"workgroup_{axis}"], rows).values()
+            )
+            items *= -(-grid // np.maximum(width, 1)) * np.maximum(width, 1)
+        return items
+
+    ids, starts = (tables.column("dispatches", name) for name in ("correlation_id", "start_ns"))
+    # A spool's dispatches are in order of id, which settles ties.
+    order = narrowed(np.lexsort((starts.to_numpy("int64", na_value=np.iinfo(np.int64).max), whole(ids))))
+    rows = order[
+        ~named(tables.column("dispatches", "kernel"), lambda name: name.startswith("__amd_rocclr_"))[order]
+    ]
+    return rows, whole(ids)[rows], blockwise(work_items, rows)
 
 
 def _paired(launches: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.model.arrays import categorical_from_codes, frame, renamed, take
+from rocnb.model.distinct import distinct_values
 from rocnb.model.stacks import with_callers
 from rocnb.model.tables import Loader
 from rocnb.recording.spool.file import Spool
@@ -43,7 +44,7 @@ class Stacks:
     def _spans(self) -> dict[str, np.ndarray]:
         """A thread stays sampled after the capture in which it called HIP, but is no part of later ones."""
         samples = self._spool.records["STACK_SAMPLES"]
-        callers = pd.unique(self._spool.records["CALL"]["thread"])
+        callers = distinct_values(self._spool.records["CALL"]["thread"])
         taking_part = np.union1d(callers, samples["thread"][samples["cell_line"] != 0])
         in_python = np.intersect1d(taking_part, samples["thread"][samples["stack"] != 0])
         return {
@@ -68,7 +69,7 @@ class Stacks:
 
     def _stacks(self) -> pd.DataFrame:
         events = [*(self._spool.records[kind] for kind in _WITH_STACKS), *self._spans.values()]
-        used = (self._rows(pd.unique(each["stack"])) for each in events)
+        used = (self._rows(distinct_values(each["stack"])) for each in events)
         rows = np.flatnonzero(with_callers(self._rows(self._frames["parent"]), used))
         frames = self._frames[rows]
         kinds = np.where(frames["is_collection"], 2, frames["is_library"] != 0)

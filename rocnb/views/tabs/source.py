@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rocnb.analysis.core.cache import once
 from rocnb.model.arrays import plain
+from rocnb.model.compact import narrowed
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.units import duration, plural
@@ -89,7 +90,7 @@ def groupings(tables: Tables) -> dict[str, dict[str, Any]]:
         from rocnb.analysis.python.call_tree import nodes_of
         from rocnb.analysis.python.paths import call_paths
 
-        found["call_path"] = {"dispatches": call_paths(tables)[1][nodes_of(tables, "dispatches")]}
+        found["call_path"] = {"dispatches": narrowed(call_paths(tables)[1])[nodes_of(tables, "dispatches")]}
     return found
 
 
@@ -98,16 +99,17 @@ def _sites(tables: Tables) -> "tuple[Any, dict[Place, list[int]]]":
     """A number for each kernel's line and line of the cell, and the numbers that each line takes in."""
     from rocnb.analysis.trace.lines import UNATTRIBUTED, Place
 
-    columns = [tables.column("dispatches", name).array for name in ("file", "line", "cell_line")]
-    numbers, firsts = distinct_rows(columns)
+    names = ("file", "line", "cell_line")
+    numbers, firsts = distinct_rows(tables.column("dispatches", name).array for name in names)
+    columns = tables.arrays("dispatches", names, firsts).values()
     cell, taken_in = tables.meta.cell_file, defaultdict(list)
-    for number, (file, line, cell_line) in enumerate(zip(*(plain(c[firsts]) for c in columns), strict=True)):
+    for number, (file, line, cell_line) in enumerate(zip(*map(plain, columns), strict=True)):
         places = {
             Place(name, at) for name, at in ((file, line), (cell, cell_line)) if name is not None and at
         }
         for place in places or [UNATTRIBUTED]:
             taken_in[place].append(number)
-    return numbers, taken_in
+    return narrowed(numbers), taken_in
 
 
 def data(tables: Tables) -> dict[str, Any]:

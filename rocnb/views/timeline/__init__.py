@@ -11,6 +11,7 @@ from markupsafe import Markup
 from rocnb.analysis.core.activity import busy, pauses
 from rocnb.analysis.core.intervals import window
 from rocnb.errors import Error
+from rocnb.model.compact import all_rows
 from rocnb.model.tables import Tables
 from rocnb.views import tabs
 from rocnb.views.markup import render
@@ -46,7 +47,9 @@ def panel(
     whole = sections(tables)
     if not whole:
         return Markup("")
-    encoded = partial(_encode, tables, whole, origin, groupings or {})
+    first = min(int(section.start.min()) for section in whole.values())
+    last = max(int(section.end.max()) for section in whole.values())
+    encoded = partial(_encode, tables, whole, (first, last), origin, groupings or {})
     shown, data = _fitted(whole, math.inf if budget is None else budget - _TOOLBAR_BYTES, encoded)
     recorded = [name for name in whole if name in _COUNTED]
     timed, kept = (sum(part[name].events for name in recorded) for part in (whole, shown))
@@ -57,9 +60,7 @@ def panel(
         left_out=timed - kept,
         merged=sum(int(counts.sum()) for counts in merged),
         events=timed,
-        rounded=max(each.end.max() for each in whole.values())
-        - min(each.start.min() for each in whole.values())
-        > 2**53,
+        rounded=last - first > 2**53,
     )
     scripts = "".join(
         f'<script type="text/plain" class="{name}">{text}</script>' for name, text in data.items()
@@ -87,15 +88,14 @@ def _fitted(
 def _encode(
     tables: Tables,
     whole: dict[str, Section],
+    extent: tuple[int, int],
     origin: int | None,
     groupings: tabs.Groupings,
     shown: dict[str, Section],
     bars: int,
 ) -> dict[str, str]:
-    first = min(int(section.start.min()) for section in whole.values())
-    last = max(int(section.end.max()) for section in whole.values())
-    measured = window(tables) or (first, last)
-    first, last = min(first, measured[0]), max(last, measured[1])
+    measured = window(tables) or extent
+    first, last = min(extent[0], measured[0]), max(extent[1], measured[1])
     origin = measured[0] if origin is None else origin
     about = {
         "extent": [first - origin, last - origin],
@@ -129,4 +129,4 @@ def _busy(tables: Tables) -> Section:
     ends = np.concatenate([intervals.ends for intervals in by_device.values()])
     lanes = [Lane(0, device, "", 1) for device in by_device]
     lengths = np.fromiter(map(len, by_device.values()), np.intp)
-    return Section(pd.DataFrame(), lanes, lengths, np.arange(len(starts)), starts, ends)
+    return Section(pd.DataFrame(), lanes, lengths, all_rows(len(starts)), (starts, ends))

@@ -1,7 +1,7 @@
 """The kinds of lane, in the order in which they are drawn. A new kind is a function and an entry here."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,13 @@ from rocnb.analysis.core.activity import by_device, times_of
 from rocnb.analysis.core.intervals import UNKNOWN, gpu_of, integers, window
 from rocnb.analysis.core.joins import NO_ROW, launch_rows
 from rocnb.analysis.python.flame import flame
-from rocnb.model.arrays import categorical_from_codes, coalesce, concat, renamed
+from rocnb.model.arrays import categorical_from_codes, coalesce, concat, renamed, with_columns
+from rocnb.model.distinct import distinct_values
 from rocnb.model.schema import SCHEMA, Trait, tables_with, time_columns
 from rocnb.model.tables import Tables
 from rocnb.views.tabs.breakdown import idle_gaps
 from rocnb.views.timeline import looks
 from rocnb.views.timeline.projection import projected_ranges
-
-OWN_FACTS = ["dispatch_id", "range"]  # these differ too often for events to share an entry
 
 _WHERE = ["file", "line", "inferred"]
 _SHAPE = [f"{size}_{axis}" for size in ("grid", "workgroup") for axis in "xyz"]
@@ -42,24 +41,43 @@ class Kind(NamedTuple):
     tables: Sequence[str] = ()  # whose rows the events are, one table after another
     cause: str = ""  # the kind among whose events the column `link` counts
     searched: bool = True  # whether the search box finds them
+    own_facts: Sequence[str] = ()  # these differ too often for events to share an entry
 
     @property
     def is_work(self) -> bool:
         return any(Trait.GPU_WORK in SCHEMA[name].traits for name in self.tables)
 
 
+def fact(tables: Tables, kind: Kind, frame: pd.DataFrame, name: str, rows: np.ndarray) -> Any:
+    """Its values in these rows of a kind's events, or None if they have no such fact."""
+    if name in frame:
+        return frame[name].array[rows]
+    if len(kind.tables) == 1 and name in SCHEMA[kind.tables[0]].columns:
+        return tables.arrays(kind.tables[0], [name], rows)[name]
+    return None
+
+
 def _rows(tables: Tables, kind: Kind, *more: str) -> pd.DataFrame:
-    """The rows of a kind's tables, with what their traits call for."""
+    """The rows of a kind's tables, with what their traits call for. A lone table keeps its own facts."""
     frames = []
     for name in filter(tables.rows, kind.tables):
         table, (start, end) = SCHEMA[name], time_columns(name)
         owner = "device" if Trait.ON_DEVICE in table.traits else "thread"
-        wanted = ["process", owner, *kind.facts, *OWN_FACTS, *more]
-        frame = tables.table(name, [table.label, start, end, *filter(table.columns.__contains__, wanted)])
-        frame["name"], frame["start_ns"], frame["end_ns"] = frame[table.label], frame[start], frame[end]
+        facts = [each for each in (*kind.facts, *kind.own_facts) if each in table.columns]
+        tables.prefetch(name, [table.label, start, end, "process", owner, *facts, *more])
+        found = tables.loader(name)(
+            [table.label, start, end, "process", owner, *more, *facts * (len(kind.tables) > 1)]
+        )
+        found |= {"name": found[table.label], "start_ns": found[start], "end_ns": found[end]}
+        frame = pd.DataFrame(found, copy=False)
         if Trait.GPU_WORK in table.traits:
-            frame["device"], frame["link"] = gpu_of(tables, frame), launch_rows(tables)[name]
-            frame["unlaunched"] = _why_no_launch(tables, name)
+            devices = gpu_of(tables, frame) if frame["device"].hasnans else None
+            added = {
+                "device": devices,
+                "link": launch_rows(tables)[name],
+                "unlaunched": _why_no_launch(tables, name),
+            }
+            frame = with_columns(frame, added)
         if name in _TRANSFERS:
             frame["name"] = coalesce(frame["name"].array, _each(frame, table.unnamed))
         frames.append(frame)
@@ -67,16 +85,18 @@ def _rows(tables: Tables, kind: Kind, *more: str) -> pd.DataFrame:
 
 
 def _why_no_launch(tables: Tables, table: str) -> pd.Categorical:
-    lacking, starts = launch_rows(tables)[table] == NO_ROW, times_of(tables, table)[0]
+    linked, starts = launch_rows(tables)[table] != NO_ROW, times_of(tables, table)[0]
+    first = starts.min(where=linked, initial=starts.max()) if linked.any() else 0
     selected = bool(tables.meta.details.get("selections"))
     reasons = {
         "a call outside this selection, or one that was not recorded": selected,
         "unknown, as the profile holds no runtime calls": not tables.rows("calls"),
         "unknown, as the profiler gave it no correlation id": tables.column(table, "correlation_id").isna(),
-        "a call made before the recording began": starts < (0 if lacking.all() else starts[~lacking].min()),
+        "a call made before the recording began": starts < first,
         "a call that the profiler did not record": True,
     }
-    codes = np.select([lacking & np.asarray(holds) for holds in reasons.values()], range(len(reasons)), -1)
+    holding = [~linked & np.asarray(holds) for holds in reasons.values()]
+    codes = np.select(holding, np.arange(len(reasons), dtype=np.int8), np.int8(-1))
     return categorical_from_codes(codes, reasons)
 
 
@@ -90,18 +110,25 @@ def _in_lane(title: str, events: Events = _rows) -> Events:
 
 def _kernels(tables: Tables, kind: Kind) -> pd.DataFrame:
     """A kernel's lane is its stream or, where the source names none, its queue."""
-    frame = _rows(tables, kind, "stream", "queue")
-    lanes, streams = pd.factorize(integers(frame["stream"]), sort=True)
+    frame = _rows(tables, kind)
+    tables.prefetch("dispatches", ["stream", "queue"])
+    lanes, streams = _numbered(tables.column("dispatches", "stream"))
     titles = [f"Stream {stream}" for stream in streams]
-    if frame["stream"].hasnans:
-        places, queues = pd.factorize(integers(frame["queue"]), sort=True)
+    if (streamless := tables.column("dispatches", "stream").isna()).any():
+        places, queues = _numbered(tables.column("dispatches", "queue"))
         titles += ["Kernels" if queue == UNKNOWN else f"Queue {queue}" for queue in queues]
-        lanes = np.where(frame["stream"].isna(), len(streams) + places, lanes)
+        lanes = np.where(streamless, len(streams) + places, lanes)
     return frame.assign(lane=categorical_from_codes(lanes, titles))
 
 
+def _numbered(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    values = integers(column)
+    distinct = np.sort(distinct_values(values))
+    return distinct.searchsorted(values), distinct
+
+
 def _calls(tables: Tables, kind: Kind) -> pd.DataFrame:
-    frame = _rows(tables, kind, "domain").drop(columns="range")
+    frame = _rows(tables, kind, "domain")
     titles = ["Calls", *(f"{domain} calls" for domain in frame["domain"].cat.categories)]
     return frame.assign(lane=categorical_from_codes(frame["domain"].cat.codes.to_numpy() + 1, titles))
 
@@ -135,10 +162,22 @@ KINDS = {
         cause="ranges",
     ),
     "kernels": Kind(
-        "Kernel", _kernels, looks.kernels, [*_SHAPE, *_BUILD, *_COLLECTIVE, *_LAUNCH], ["dispatches"], "calls"
+        "Kernel",
+        _kernels,
+        looks.kernels,
+        [*_SHAPE, *_BUILD, *_COLLECTIVE, *_LAUNCH],
+        ["dispatches"],
+        "calls",
+        own_facts=["dispatch_id", "range"],
     ),
     "copies": Kind(
-        "Copy", _in_lane("Copies"), looks.copies, ["direction", "bytes", *_LAUNCH], _TRANSFERS, "calls"
+        "Copy",
+        _in_lane("Copies"),
+        looks.copies,
+        ["direction", "bytes", *_LAUNCH],
+        _TRANSFERS,
+        "calls",
+        own_facts=["range"],
     ),
     "gaps": Kind(
         "The GPU is idle",

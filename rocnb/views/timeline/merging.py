@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rocnb.model.compact import all_rows, blockwise, rows_where
 from rocnb.views.timeline.lanes import KINDS
 from rocnb.views.timeline.sections import Section
 
@@ -35,10 +36,10 @@ def thin(sections: dict[str, Section], bars: int) -> dict[str, Section]:
 def _estimates(section: Section) -> np.ndarray:
     """How many bars `_merge` would leave for each number of bits, judged by a sample of neighbours."""
     second = np.random.default_rng(0).integers(len(section), size=_SAMPLE)
-    pair = np.stack([second - 1, second])
-    longer = (section.end[pair] - section.start[pair]).max(axis=0)
+    starts, ends = section.spans(np.stack([second - 1, second]) % len(section))
+    longer = (ends - starts).max(axis=0)
     # Two bars are joined once neither their lengths nor the difference of their ticks has a bit left.
-    needed = np.frexp((longer | np.bitwise_xor(*section.start[pair])).view(np.uint64).astype(float))[1]
+    needed = np.frexp((longer | np.bitwise_xor(*starts)).view(np.uint64).astype(float))[1]
     joined = np.cumsum(np.bincount(needed, minlength=_LONGEST_BITS))[:_LONGEST_BITS]
     return len(section) * (1 - joined / _SAMPLE)
 
@@ -49,23 +50,31 @@ def _bars(sections: dict[str, Section]) -> int:
 
 def _merge(section: Section, bits: int) -> Section:
     """Joins the bars of a row that are shorter than 2**bits ns and start in the same tick of that length."""
-    length = section.end - section.start
-    short, tick = length < 1 << bits, section.start >> bits
-    opens = np.append(True, ~(short[1:] & short[:-1]) | (tick[1:] != tick[:-1]))
+
+    def lengths(bars: np.ndarray) -> np.ndarray:
+        starts, ends = section.spans(bars)
+        return ends - starts
+
+    def apart(later: np.ndarray) -> np.ndarray:
+        starts, ends = section.spans(slice(later[0] - 1, later[-1] + 1))
+        short, tick = ends - starts < 1 << bits, starts >> bits
+        return ~(short[1:] & short[:-1]) | (tick[1:] != tick[:-1])
+
+    bars = all_rows(len(section))
+    opens = np.append(True, blockwise(apart, bars[1:])) if len(bars) > 1 else np.ones(len(bars), bool)
     opens[section.firsts] = True
     if opens.all():
         return section
     firsts = np.flatnonzero(opens)
     sizes = np.diff(firsts, append=len(section))
-    busy = length if section.busy is None else section.busy
+    busy = blockwise(lengths, bars) if section.busy is None else section.busy
     weight = section.frame["value"].to_numpy()[section.source] if "value" in section.frame else busy
-    greatest = np.flatnonzero(weight == np.repeat(np.maximum.reduceat(weight, firsts), sizes))
+    greatest = rows_where(weight == np.repeat(np.maximum.reduceat(weight, firsts), sizes))
     return replace(
         section,
-        lengths=np.add.reduceat(opens, section.firsts, dtype=np.intp),
-        source=section.source[greatest[np.searchsorted(greatest, firsts)]],
-        start=section.start[firsts],
-        end=section.end[firsts + sizes - 1],
+        lengths=np.diff(firsts.searchsorted(section.firsts), append=len(firsts)),
+        source=section.source[greatest[np.searchsorted(greatest, firsts.astype(greatest.dtype))]],
+        times=(section.spans(firsts)[0], section.spans(firsts + sizes - 1)[1]),
         count=sizes if section.count is None else np.add.reduceat(section.count, firsts),
         busy=np.add.reduceat(busy, firsts),
     )

@@ -21,7 +21,7 @@ def outline(tables: Tables, sections: Mapping[str, Section]) -> list[dict[str, A
         for lane in section.lanes:
             bars = int(section.lengths[row : row + lane.rows].sum())
             shown = {"title": clipped(lane.title), "section": name, "row": row, "rows": lane.rows}
-            owners[lane.process]["device" in section.frame, lane.owner].append(shown | {"bars": bars})
+            owners[lane.process][section.on_device, lane.owner].append(shown | {"bars": bars})
             row += lane.rows
     devices = _records(tables, "devices", ["device"], ["name", "gfx"])
     threads = _records(tables, "threads", ["process", "thread"], ["name"])

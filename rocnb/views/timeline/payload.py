@@ -4,23 +4,27 @@ The page unpacks `bars` to draw, and `details` only when an event is first asked
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rocnb.analysis.core.intervals import integers
+from rocnb.model.compact import index_type
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.units import clipped
 from rocnb.views import tabs
 from rocnb.views.markup import pack
-from rocnb.views.timeline.lanes import KINDS, OWN_FACTS
+from rocnb.views.timeline.lanes import KINDS, fact
 from rocnb.views.timeline.planes import Planes
 from rocnb.views.timeline.sections import Section
 
 _VALUE_DIGITS = 15  # that a float64 holds exactly
+
+_Facts = Callable[[str, np.ndarray], Any]
 
 
 def encode(
@@ -36,14 +40,15 @@ def encode(
         described[name] = entry = _times(section, origin, bars)
         if not (kind := KINDS.get(name)):
             continue
+        read = partial(fact, tables, kind, section.frame)
         entry |= {"noun": kind.noun, "isWork": kind.is_work, "searched": kind.searched}
-        kinds, examples = _kinds(section, kind.facts)
-        names, texts = _coded(section.frame["name"], examples)
+        kinds, examples = _kinds(section, read, kind.facts)
+        names, texts = _coded(read("name", examples))
         entry |= {"kind": bars.add(kinds), "name": bars.add(names), "names": _shown(texts)}
         colours, legends, labels = zip(*map(kind.looks(tables, section.frame), texts), strict=True)
         entry |= {"colours": colours, "legends": legends, "labels": _shown(labels)}
-        entry["facts"] = _columns(section.frame, kind.facts, examples, details)
-        entry["own"] = _columns(section.frame, OWN_FACTS, section.source, details)
+        entry["facts"] = _columns(read, kind.facts, examples, details)
+        entry["own"] = _columns(read, kind.own_facts, section.source, details)
         entry["groups"] = _groups(tables, name, section, groupings, details)
         if name == "kernels":
             facts = tabs.kernel_facts(tables)
@@ -64,7 +69,7 @@ def _levels(section: Section, planes: Planes) -> dict[str, Any]:
     digits = np.where(np.logical_and.reduceat(values == values.round(), section.firsts), _VALUE_DIGITS, 6)
     powers = digits - np.ceil(np.log10(np.where(largest > 0, largest, 1))).astype(int)
     scales = 10.0 ** np.where(digits == _VALUE_DIGITS, np.minimum(powers, 0), powers)
-    codes, units = _coded(section.frame["unit"], section.source[section.firsts])
+    codes, units = _coded(section.frame["unit"].array[section.source[section.firsts]])
     return {
         "values": planes.add((values * np.repeat(scales, section.lengths)).round(), steps=True),
         "scales": scales.tolist(),
@@ -79,7 +84,7 @@ def _groups(
     sizes = {table: tables.rows(table) for table in KINDS[name].tables} or {name: len(section.frame)}
     return {
         grouping: planes.add(
-            np.concatenate([numbers.get(table, np.full(size, -1)) for table, size in sizes.items()])[
+            np.concatenate([numbers.get(table, np.full(size, -1, np.int8)) for table, size in sizes.items()])[
                 section.source
             ],
             steps=True,
@@ -90,13 +95,13 @@ def _groups(
 
 
 def _times(section: Section, origin: int, planes: Planes) -> dict[str, Any]:
-    length = section.end - section.start
-    gap = section.start - np.roll(section.end, 1)
+    start, end = section.spans(slice(len(section)))
+    length, gap = end - start, start - np.roll(end, 1)
     # A row's first start is given apart, so that it does not widen the column.
     gap[section.firsts] = 0
     columns = {
         "lengths": section.lengths,
-        "begins": section.start[section.firsts] - origin,
+        "begins": start[section.firsts] - origin,
         "gap": gap,
         "length": length,
     }
@@ -105,36 +110,36 @@ def _times(section: Section, origin: int, planes: Planes) -> dict[str, Any]:
     return {name: planes.add(values) for name, values in columns.items()}
 
 
-def _kinds(section: Section, facts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _kinds(section: Section, read: _Facts, facts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """A number for each distinct name and set of facts, and a row of the frame that has each."""
-    columns = (section.frame[name].array for name in ["name", *facts] if name in section.frame)
-    kinds, examples = distinct_rows(column[section.source] for column in columns)
+    columns = (read(name, section.source) for name in ["name", *facts])
+    kinds, examples = distinct_rows(column for column in columns if column is not None)
     return kinds, section.source[examples]
 
 
-def _coded(column: pd.Series, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _coded(values: Any) -> tuple[np.ndarray, list[str]]:
     """Only the texts in use travel. A missing one is empty."""
-    codes, used = pd.factorize(column.cat.codes.to_numpy()[rows])
-    return codes, np.append(column.cat.categories.to_numpy(object), "")[used].tolist()
+    codes, used = pd.factorize(values.codes)
+    return codes, np.append(values.categories.to_numpy(object), "")[used].tolist()
 
 
-def _columns(frame: pd.DataFrame, names: Sequence[str], rows: np.ndarray, planes: Planes) -> dict[str, Any]:
+def _columns(read: _Facts, names: Sequence[str], rows: np.ndarray, planes: Planes) -> dict[str, Any]:
     """A missing number travels as -1."""
     columns: dict[str, Any] = {}
     for name in names:
-        if name not in frame or frame[name].array.isna().all():
+        if (values := read(name, rows)) is None or values.isna().all():
             continue
-        if frame[name].dtype == "category":
-            codes, texts = _coded(frame[name], rows)
+        if values.dtype == "category":
+            codes, texts = _coded(values)
             columns[name] = {**planes.add(codes, steps=len(texts) > 255), "texts": _shown(texts)}
         else:
-            columns[name] = planes.add(integers(frame[name])[rows], steps=name == "dispatch_id")
+            columns[name] = planes.add(integers(values), steps=name == "dispatch_id")
     return columns
 
 
 def _positions(section: Section) -> np.ndarray:
     """Where each row of the frame is drawn as a bar of its own, or -1, with a last -1 for "no row"."""
-    drawn = np.full(len(section.frame) + 1, -1)
+    drawn = np.full(len(section.frame) + 1, -1, index_type(len(section)))
     alone = np.arange(len(section)) if section.count is None else np.flatnonzero(section.count == 1)
     drawn[section.source[alone]] = alone
     return drawn

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rocnb.analysis.core.intervals import groups, integers, spans
+from rocnb.analysis.core.intervals import UNKNOWN, grouped_rows, spans
+from rocnb.model.compact import blockwise, rows_where
 from rocnb.model.tables import Tables
 from rocnb.views.timeline.lanes import KINDS
 from rocnb.views.timeline.rows import split, without_slight_overlaps
+
+_PLACING = ["process", "device", "thread", "lane", "start_ns", "end_ns"]
 
 
 class Lane(NamedTuple):
@@ -25,17 +28,29 @@ class Lane(NamedTuple):
 class Section:
     """Lanes hold rows, and rows hold events that do not overlap. The arrays run row after row."""
 
-    frame: pd.DataFrame
+    frame: pd.DataFrame  # without the columns that placed its rows in lanes
     lanes: list[Lane]
     lengths: np.ndarray  # events in each row
     source: np.ndarray  # each event's row in `frame`; for a merged block, that of its longest or highest
-    start: np.ndarray
-    end: np.ndarray
+    times: tuple[np.ndarray, np.ndarray]  # starts and ends: by row of `frame` until some are merged
+    on_device: bool = True
     count: np.ndarray | None = None  # how many events a block stands for, once some are merged
     busy: np.ndarray | None = None  # and their total time
 
     def __len__(self) -> int:
         return len(self.source)
+
+    def spans(self, bars: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.source[bars] if self.count is None else bars
+        return self.times[0][rows], self.times[1][rows]
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.times[0][self.source if self.count is None else slice(len(self))]
+
+    @property
+    def end(self) -> np.ndarray:
+        return self.times[1][self.source if self.count is None else slice(len(self))]
 
     @property
     def firsts(self) -> np.ndarray:
@@ -53,43 +68,47 @@ class Section:
                 lanes.append(lane._replace(rows=min(lane.rows, left)))
             left -= lane.rows
         kept = slice(int(self.lengths[:rows].sum()))
-        arrays = {name: getattr(self, name) for name in ("source", "start", "end", "count", "busy")}
+        arrays = {name: getattr(self, name) for name in ("source", "count", "busy")}
         cut = {name: array[kept] for name, array in arrays.items() if array is not None}
         return replace(self, lanes=lanes, lengths=self.lengths[:rows], **cut)
 
 
 def sections(tables: Tables) -> dict[str, Section]:
     """In the order of their lanes. A section with nothing to draw is left out."""
-    frames = {
-        name: kind.events(tables, kind)
-        for name, kind in KINDS.items()
-        if not kind.tables or any(map(tables.rows, kind.tables))
-    }
-    found = {name: arrange(frame) for name, frame in frames.items() if len(frame)}
-    return {name: section for name, section in found.items() if len(section)}
+    found = {}
+    for name, kind in KINDS.items():
+        if not kind.tables or any(map(tables.rows, kind.tables)):
+            found[name] = arrange(kind.events(tables, kind))
+    return {name: section for name, section in found.items() if section}
 
 
-def arrange(frame: pd.DataFrame) -> Section:
+def arrange(frame: pd.DataFrame) -> Section | None:
     """Gives a lane to each process, owner and title. An event without both its times cannot be drawn."""
+    if not len(frame):
+        return None
     start, end = spans(frame)
     timed = (end >= start) & frame["start_ns"].notna().to_numpy() & frame["end_ns"].notna().to_numpy()
-    owner, titles = frame["device" if "device" in frame else "thread"], frame["lane"].cat
-    lanes: list[tuple[tuple[int, ...], np.ndarray]] = [((), np.flatnonzero(timed))]
-    for key in (integers(frame["process"]), integers(owner), titles.codes.to_numpy()):
+    on_device, titles = "device" in frame, frame["lane"].cat
+    lanes: list[tuple[tuple[int, ...], np.ndarray]] = [((), rows_where(timed))]
+    for column in (frame["process"], frame["device" if on_device else "thread"], titles.codes):
+        key = column.to_numpy(column.dtype.type, na_value=UNKNOWN)
         lanes = [
-            ((*keys, value), events[rows])
-            for keys, events in lanes
-            for value, rows in groups(key[events]).items()
+            ((*keys, value), own) for keys, rows in lanes for value, own in grouped_rows(key, rows).items()
         ]
     named, rows = [], []
     for (process, number, title), events in lanes:
         if "value" in frame:
-            laid = [np.lexsort((end[events], start[events]))]
-        elif (start[events[1:]] >= end[events[:-1]]).all():
-            laid = [np.arange(len(events))]
+            laid = [events[np.lexsort((end[events], start[events]))]]
+        elif blockwise(lambda earlier, later: start[later] >= end[earlier], events[:-1], events[1:]).all():
+            laid = [events]
         else:
-            laid = split(start[events], without_slight_overlaps(start[events], end[events]))
+            laid = [
+                events[row]
+                for row in split(start[events], without_slight_overlaps(start[events], end[events]))
+            ]
         named.append(Lane(process, number, titles.categories[title], len(laid)))
-        rows += [events[row] for row in laid]
-    source = np.concatenate(rows) if rows else np.empty(0, np.intp)
-    return Section(frame, named, np.fromiter(map(len, rows), np.intp), source, start[source], end[source])
+        rows += laid
+    source, lengths = np.concatenate(rows or [np.empty(0, np.intp)]), np.fromiter(map(len, rows), np.intp)
+    return Section(
+        frame.drop(columns=_PLACING, errors="ignore"), named, lengths, source, (start, end), on_device
+    )

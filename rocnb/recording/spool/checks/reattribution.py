@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rocnb.model.arrays import positions
-from rocnb.model.distinct import distinct_rows
+from rocnb.model.distinct import distinct_rows, distinct_values
 from rocnb.recording.sdk.binding import constants
 from rocnb.recording.spool.file import FLAG, Spool
 
@@ -23,9 +23,11 @@ def reassign_dispatches(spool: Spool, single_launches: np.ndarray, graph_launche
     Gives the number of kernels taken from graphs, which may have been their own.
     """
     calls, kernels, details = spool.records["CALL"], spool.records["DISPATCH"], spool.details["DISPATCH"]
+    if len(distinct_values(calls["thread"])) < 2:
+        return 0
     owner = positions(calls["correlation"].astype("int64"), kernels["correlation"].astype("int64"))
     owned = np.bincount(owner[owner >= 0], minlength=len(calls))
-    if not (single_launches & (owned == 0)).any() or len(pd.unique(calls["thread"])) < 2:
+    if not (single_launches & (owned == 0)).any():
         return 0
     what = distinct_rows([details[name] for name in _WHAT])[0]
     expected = _usual_kernels(calls, single_launches, owner, owned, what)

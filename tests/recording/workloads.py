@@ -1,0 +1,89 @@
+"""Programs that fill a spool as users' programs do. Each gives a function that runs one step."""
+
+import _thread
+import queue
+
+from rocnb import roctx
+from rocnb.demo import hip
+
+_SOURCE = "".join(f'extern "C" __global__ void kernel{n}() {{}}' for n in range(40))
+_BACKWARD = """
+while True:
+    for n, kernel in enumerate(passes.get()):
+        kernel(n % 300 + 1, 256, stream=streams[n % 16 == 0])
+    done.put(None)
+"""
+
+
+def _kernels(count):
+    compiled = list(hip.compile(_SOURCE, [f"kernel{n}" for n in range(40)]).values())
+    return [compiled[n % 40] for n in range(count)]
+
+
+def launches():
+    kernels = _kernels(500)
+
+    def step():
+        with roctx.range("step"):
+            for kernel in kernels:
+                kernel(1, 64)
+        hip.synchronize()
+
+    return step
+
+
+def training():
+    """With a range for each layer, a second stream, small copies, and a thread like autograd's."""
+    kernels, streams, buffer = _kernels(300), [hip.Stream(), hip.Stream()], hip.Buffer(1 << 16)
+    passes, done = queue.SimpleQueue(), queue.SimpleQueue()
+    scope = {"passes": passes, "done": done, "streams": streams}
+    _thread.start_new_thread(exec, (compile(_BACKWARD, "<string>", "exec"), scope))
+
+    def step():
+        with roctx.range("step"):
+            buffer.upload(bytes(1 << 16), streams[0])
+            for layer in range(20):
+                with roctx.range(f"layer {layer}"):
+                    for n, kernel in enumerate(kernels[:10]):
+                        kernel((1000 * layer + n + 1, n + 1), 256, stream=streams[0])
+            with roctx.range("backward"):
+                passes.put(kernels)
+                done.get()
+            buffer.download(bytearray(4))
+            hip.synchronize()
+
+    return step
+
+
+def graph_replays():
+    """As a server decodes. The first step captures the graph."""
+    kernels, stream, graphs = _kernels(500), hip.Stream(), []
+
+    def step():
+        if not graphs:
+            with hip.graph(stream) as graph:
+                for n, kernel in enumerate(kernels):
+                    kernel(n + 1, 64, stream=stream)
+            graphs.append(graph)
+        with roctx.range("step"):
+            graphs[0].launch(stream)
+            stream.synchronize()
+
+    return step
+
+
+def reading_back():
+    """As a loop that reads a value after every few kernels."""
+    kernels, buffer, value = _kernels(4), hip.Buffer(64), bytearray(4)
+
+    def step():
+        for _ in range(100):
+            for kernel in kernels:
+                kernel(1, 64)
+            buffer.download(value)
+            hip.synchronize()
+
+    return step
+
+
+WORKLOADS = (launches, training, graph_replays, reading_back)
