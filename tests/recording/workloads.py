@@ -6,22 +6,29 @@ import queue
 from rocnb import roctx
 from rocnb.demo import hip
 
-_SOURCE = "".join(f'extern "C" __global__ void kernel{n}() {{}}' for n in range(40))
+_PYTORCH = [
+    *(f"_ZN2at6native29vectorized_elementwise_kernelILi{n}EEEvv" for n in range(20)),
+    *(f"Cijk_Ailk_Bljk_MT{n}x64" for n in (64, 128, 256)),
+    "_ZN2at6native25multi_tensor_apply_kernelEv",
+    "ncclDevKernel_Generic",
+]
 _BACKWARD = """
 while True:
     for n, kernel in enumerate(passes.get()):
-        kernel(n % 300 + 1, 256, stream=streams[n % 16 == 0])
+        kernel(n % 300 + 1, 256, stream=streams[n % 25 == 24])
     done.put(None)
 """
 
 
-def _kernels(count):
-    compiled = list(hip.compile(_SOURCE, [f"kernel{n}" for n in range(40)]).values())
-    return [compiled[n % 40] for n in range(count)]
+def _kernels(count, names=_PYTORCH):
+    source = "".join(f'extern "C" __global__ void {name}() {{}}' for name in names)
+    compiled = list(hip.compile(source, names).values())
+    return [compiled[n % len(names)] for n in range(count)]
 
 
 def launches():
-    kernels = _kernels(500)
+    """Of a kernel of the user's own."""
+    kernels = _kernels(500, ["stencil"])
 
     def step():
         with roctx.range("step"):

@@ -183,7 +183,7 @@ def _totals(tables: Tables, shares: Shares, names: pd.Index, scale: float) -> tu
     batches = (np.arange(len(places)) - (np.cumsum(counts) - counts)[places]) * BATCHES // counts[places]
     if len(places) and (count := len(steps(tables))) >= BATCHES:
         # Batches of whole steps hold the same mix of kernels.
-        step = step_of(tables, "dispatches")[shares.rows[order]]
+        step = step_of(tables, "dispatches")[shares.rows[order]].astype(np.int64)
         whole = pd.Series(step * BATCHES // count)
         spread = (
             whole.groupby(places).transform("nunique").eq(BATCHES)
