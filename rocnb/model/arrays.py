@@ -176,7 +176,7 @@ def positions(keys: Any, wanted: Any) -> np.ndarray:
     return found
 
 
-def within_process(events: pd.DataFrame | Arrays, column: str) -> Any:
+def within_process(events: pd.DataFrame | Mapping[str, Any], column: str) -> Any:
     """An id that counts within each process, as a key over all of them."""
     keys = events["process"].to_numpy("int64", na_value=0) << 40
     keys += events[column].to_numpy("int64", na_value=0)

@@ -50,32 +50,39 @@ def rows_where(chosen: np.ndarray) -> np.ndarray:
     return all_rows(len(chosen))[chosen] if is_long(len(chosen)) else narrowed(np.flatnonzero(chosen))
 
 
-class CompactColumn:
+class CompactArray:
     """Whole numbers or flags, as their distances from the least. A constant takes no memory."""
 
-    def __init__(self, column: Any, plain: np.ndarray, low: int, high: int) -> None:
-        self._make, self._dtype, self._low = type(column), plain.dtype, plain.dtype.type(low)
+    def __init__(self, values: np.ndarray) -> None:
+        self._dtype, numbers = values.dtype, values.view(np.uint8) if values.dtype == bool else values
+        self._low = numbers.min()
+        span = int(numbers.max()) - int(self._low)
+        kind = np.min_scalar_type(span)
+        self._codes = np.empty(len(values), kind) if span else np.broadcast_to(kind.type(0), len(values))
+        if span:
+            np.subtract(numbers, self._low, self._codes, casting="unsafe")
+
+    @property
+    def bytes_per_row(self) -> int:
+        return self._codes.strides[0]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return np.add(self._codes[rows], self._low, dtype=self._low.dtype, casting="unsafe").view(self._dtype)
+
+
+class CompactColumn:
+    """One of pandas' arrays of whole numbers or flags, which is expanded only for as long as it is used."""
+
+    def __init__(self, column: Any) -> None:
         missing = column.isna()
-        self._missing_code = high - low + 1 if missing.any() else None
-        if missing.all() or (low == high and not self._missing_code):
-            self._codes = np.broadcast_to(np.uint8(self._missing_code or 0), len(plain))
-        else:
-            self._codes = np.empty(len(plain), np.min_scalar_type(high - low + 1))
-            np.subtract(
-                plain.view("u1") if plain.dtype == bool else plain, low, self._codes, casting="unsafe"
-            )
-            if self._missing_code:
-                np.putmask(self._codes, missing, self._missing_code)
+        some = 0 if missing.all() else column[int(missing.argmin())]
+        self._make = type(column)
+        self._values = CompactArray(column.to_numpy(column.dtype.type, na_value=column.dtype.type(some)))
+        self._missing = CompactArray(missing)
         self._remember(column)
 
     def __getitem__(self, rows: Any) -> Any:
-        codes = self._codes[rows]
-        values = codes.astype(self._dtype)
-        if self._low:
-            values += self._low
-        return self._make(
-            values, codes == self._missing_code if self._missing_code else np.zeros(len(codes), bool)
-        )
+        return self._make(self._values[rows], self._missing[rows])
 
     def expanded(self) -> Any:
         column = self._expanded()
@@ -89,15 +96,10 @@ class CompactColumn:
 
 
 def compacted(column: Any) -> Any:
-    """A `CompactColumn` if that saves much, and otherwise the column itself."""
-    if not is_long(len(column)) or not isinstance(column, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
-        return column
-    if known := _compacted.get(id(column)):
-        return known
-    missing = column.isna()
-    plain = column.to_numpy(column.dtype.type, na_value=0 if missing.all() else column[int(missing.argmin())])
-    low, high = int(plain.min()), int(plain.max())
-    return CompactColumn(column, plain, low, high) if high - low < 2**32 - 1 else column
+    """A `CompactColumn` if it is long and can be one, and otherwise the column itself."""
+    if is_long(len(column)) and isinstance(column, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+        return _compacted.get(id(column)) or CompactColumn(column)
+    return column
 
 
 def expanded(column: Any) -> Any:

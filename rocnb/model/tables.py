@@ -12,10 +12,10 @@ import pandas as pd
 
 from rocnb.errors import Notice
 from rocnb.model.compact import compacted, expanded, is_long
-from rocnb.model.schema import FLAG, FLOAT, INT32, INT64, SCHEMA, TEXT, UINT64, Trait
+from rocnb.model.schema import FLAG, FLOAT, INT32, INT64, SCHEMA, TEXT, UINT64
 
 _WHOLE = (INT64, INT32, UINT64)
-_SHARED_TIMES = ("start_ns", "end_ns", "time_ns")  # Analyses keep these, uncopied.
+_SHARED_TIMES = ("start_ns", "end_ns")  # Analyses keep these, uncopied.
 _NO_TEXT = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 
@@ -148,7 +148,6 @@ class _Store:
 
     def __init__(self, name: str, source: pd.DataFrame | Loader | None) -> None:
         self._name, self._schema, self._source = name, SCHEMA[name].columns, source
-        self._is_compacted = Trait.LAUNCHED in SCHEMA[name].traits
         self._read: dict[str, Any] = {}
         self._lacking: dict[str, Any] = {}
         self._rows = 0 if source is None else None
@@ -188,7 +187,7 @@ class _Store:
         return self._read[name] if name in self._read else self._lacking[name]
 
     def _kept(self, name: str, column: Any) -> Any:
-        return compacted(column) if self._is_compacted and name not in _SHARED_TIMES else column
+        return column if name in _SHARED_TIMES else compacted(column)
 
     def _check(self, columns: Iterable[str]) -> None:
         if unknown := [name for name in columns if name not in self._schema]:

@@ -127,7 +127,6 @@ def by_device(tables: Tables) -> dict[int, Activity]:
     return _activities(tables, work, _bounds(tables))
 
 
-@once
 def by_process(tables: Tables) -> dict[int, Activity]:
     """Each from its own first GPU work to its last, which needs no common clock."""
     return _activities(tables, work_by_process(tables))

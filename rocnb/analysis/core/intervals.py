@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -91,21 +92,31 @@ class Intervals:
 
     def coverage(self, starts: ArrayLike, ends: ArrayLike) -> np.ndarray:
         """How much of each interval given these cover. Those may overlap and come in any order."""
-        return blockwise(lambda a, b: self.before(b) - self.before(a), np.asarray(starts), np.asarray(ends))
+        starts, ends = np.asarray(starts), np.asarray(ends)
+        near = (
+            slice(self.ends.searchsorted(starts.min()), self.starts.searchsorted(ends.max()))
+            if len(starts)
+            else slice(0)
+        )
+        before = self[near]._counter()
+        return blockwise(lambda start, end: before(end) - before(start), starts, ends)
 
     def before(self, times: ArrayLike) -> np.ndarray:
         """How much these cover before each time. Its differences at bin edges are a histogram."""
-        times = np.asarray(times, np.int64)
-        if not self:
-            return np.zeros(times.shape, np.int64)
-        times = np.maximum(times, self.starts[0])
-        last = np.searchsorted(self.starts, times, "right") - 1
-        return self._covered_by_end[last] - np.maximum(self.ends[last] - times, 0)
+        return self._counter()(times)
 
-    @cached_property
-    def _covered_by_end(self) -> np.ndarray:
-        lengths = self.lengths
-        return np.cumsum(lengths, out=lengths)
+    def _counter(self) -> Callable[[ArrayLike], np.ndarray]:
+        if not self:
+            return lambda times: np.zeros(np.shape(times), np.int64)
+        by_end = self.lengths
+        np.cumsum(by_end, out=by_end)
+
+        def before(times: ArrayLike) -> np.ndarray:
+            times = np.maximum(np.asarray(times, np.int64), self.starts[0])
+            last = np.searchsorted(self.starts, times, "right") - 1
+            return by_end[last] - np.maximum(self.ends[last] - times, 0)
+
+        return before
 
 
 NOTHING = Intervals(np.empty(0, np.int64), np.empty(0, np.int64))

@@ -11,6 +11,7 @@ from rocnb.analysis.core.intervals import groups, spans
 from rocnb.analysis.core.joins import NO_ROW, range_rows, sums
 from rocnb.analysis.core.kinds import codes
 from rocnb.model.arrays import positions, within_process
+from rocnb.model.compact import narrowed
 from rocnb.model.names import label_of
 from rocnb.model.range_tree import depths, without_cycles
 from rocnb.model.tables import Tables
@@ -61,7 +62,7 @@ def range_tree(tables: Tables) -> RangeTree:
         if depth:
             for totals in (*own.values(), launches):
                 np.add.at(totals, parents[level], totals[level])
-    return RangeTree(parents, starts, ends, own["dispatches"], own["copies"], launches)
+    return RangeTree(narrowed(parents), starts, ends, own["dispatches"], own["copies"], launches)
 
 
 @once
@@ -69,7 +70,7 @@ def labels(tables: Tables) -> tuple[np.ndarray, pd.Index]:
     """Each range's place among the labels, in which `ProfilerStep#7` and `step 7` lose their numbers."""
     names = tables.column("ranges", "name")
     places, distinct = pd.factorize(pd.Series([*map(label_of, names.cat.categories), ""], dtype=object))
-    return places[codes(names)], distinct
+    return narrowed(places)[codes(names)], distinct
 
 
 @once

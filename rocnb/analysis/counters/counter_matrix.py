@@ -7,7 +7,7 @@ launches that counted it, times the number of launches.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,12 +16,13 @@ import pandas as pd
 
 from rocnb.analysis.core.cache import once
 from rocnb.analysis.counters.devices import Gpu, gpus
-from rocnb.analysis.counters.occupancy import LIMITS, occupancy, work_items
+from rocnb.analysis.counters.occupancy import LIMITS, launch_kinds, occupancy, work_items
 from rocnb.metrics.counters import unmeasured, unmodelled
 from rocnb.metrics.evaluation import evaluate
 from rocnb.metrics.formulas import LAUNCH_FACTS, Formula
 from rocnb.metrics.passes import SHAPE
 from rocnb.model.arrays import positions, within_process
+from rocnb.model.compact import index_type, narrowed
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 
@@ -41,6 +42,27 @@ class Readings(NamedTuple):
         return Readings(
             self.dispatch[keep], self.slot[keep], self.value[keep], self.duration[keep], self.slots
         )
+
+
+class _Facts(Mapping[str, np.ndarray]):
+    """Each fact of the launches, added up by unit when it is first wanted."""
+
+    def __init__(
+        self, by_kind: dict[str, np.ndarray], kinds: np.ndarray, units: np.ndarray, times: np.ndarray
+    ) -> None:
+        self._by_kind, self._kinds, self._units = by_kind, kinds, units
+        self._totals = {"time_ns": np.bincount(units, times)}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._totals:
+            self._totals[name] = np.bincount(self._units, self._by_kind[name][self._kinds])
+        return self._totals[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["time_ns", *self._by_kind])
+
+    def __len__(self) -> int:
+        return len(self._by_kind) + 1
 
 
 class Inputs:
@@ -108,27 +130,28 @@ class Counts:
         self.names = {readings.slots[slot][1] for slot in seen}.union(*planned)
         self.passes = max(len(planned), len({readings.slots[slot][0] for slot in seen}))
         shapes = np.full(tables.rows("dispatches"), -1)
-        facts = _launch_facts(tables)
         shapes[rows] = _shapes(tables, rows)
         rows = rows[np.bincount(shapes[readings.dispatch], minlength=shapes.max() + 1)[shapes[rows]] > 0]
         readings = self._measured(readings)
 
         pooled = np.zeros(len(rows), bool) if by == "dispatch" else _took_turns(shapes, rows, readings)
         kernels, variants = (tables.column("dispatches", name).array[rows] for name in ("kernel", "variant"))
+        times = _floats(tables.arrays("dispatches", ["duration_ns"], rows)["duration_ns"])
         builds, examples = distinct_rows([kernels, variants])
-        groups = _groups(by, kernels if by == "kernel" else builds, facts["time_ns"][rows])
+        groups = _groups(by, kernels if by == "kernel" else builds, times)
         self.members, self.groups = rows, groups  # every dispatch, and its group
         self.builds = np.bincount(groups[examples]) if by == "kernel" else np.ones(groups.max() + 1, int)
         keys = groups * (2 * len(shapes)) + np.where(pooled, len(shapes) + shapes[rows], rows)
         _, firsts, units = np.unique(keys, return_index=True, return_inverse=True)
         self._starts = np.flatnonzero(np.diff(groups[firsts], prepend=-1))
         self.rows = rows[firsts[self._starts]]  # a dispatch of each group
-        self.facts = {name: np.bincount(units, values[rows]) for name, values in facts.items()}
+        kinds, of_kinds = launch_kinds(tables)
+        self.facts = _Facts(_launch_facts(of_kinds), kinds[rows], narrowed(units), times)
         self.launches = self.by_group(self.facts["launches"])
         self.rotated = self.by_group(pooled[firsts].astype(float)) > 0
         self.repeats = np.maximum.reduceat(np.bincount(shapes[rows])[shapes[rows[firsts]]], self._starts)
-        self.limits = _commonest(groups, occupancy(tables)["limit"].cat.codes.to_numpy()[rows])
-        unit_of = np.full(len(shapes), -1)
+        self.limits = _commonest(groups, occupancy(of_kinds)["limit"].cat.codes.to_numpy()[kinds[rows]])
+        unit_of = np.full(len(shapes), -1, index_type(len(rows)))
         unit_of[rows] = units
         self._arrange(readings, unit_of[readings.dispatch])
 
@@ -168,13 +191,14 @@ class Counts:
         launches = self.facts["launches"]
 
         def totals(lanes: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-            cells, size = lanes * len(launches) + units, count * len(launches)
+            cells, size = np.multiply(lanes, len(launches), dtype=np.intp), count * len(launches)
+            cells += units
             with np.errstate(all="ignore"):
                 means = np.bincount(cells, values, size) / np.bincount(cells, minlength=size)
             return means.reshape(count, len(launches)) * launches
 
         numbers, lanes = np.unique([number for number, _ in readings.slots], return_inverse=True)
-        times = totals(lanes[readings.slot], len(numbers), readings.duration)
+        times = totals(narrowed(lanes)[readings.slot], len(numbers), readings.duration)
         self._times = dict(zip(numbers.tolist(), times, strict=True))
         self._nothing = np.full(len(launches), np.nan)
         self._values: dict[str, dict[int, np.ndarray]] = {}
@@ -222,10 +246,12 @@ def _readings(tables: Tables) -> Readings:
     if (untimed := np.isnan(duration)).any():
         duration[untimed] = _floats(dispatches["duration_ns"])[dispatch[rows][untimed]]
     slots = [(pair // len(names), names[pair % len(names)]) for pair in pairs.tolist()]
-    return Readings(dispatch[rows], slot, counters["value"].to_numpy()[rows], duration, slots)
+    return Readings(
+        narrowed(dispatch[rows]), narrowed(slot), counters["value"].to_numpy()[rows], duration, slots
+    )
 
 
-def _floats(column: pd.Series) -> np.ndarray:
+def _floats(column: Any) -> np.ndarray:
     return column.to_numpy("float64", na_value=np.nan)
 
 
@@ -235,26 +261,24 @@ def _planned(tables: Tables, gpu: Gpu) -> list[list[str]]:
 
 
 def _launch_facts(tables: Tables) -> dict[str, np.ndarray]:
-    dispatches = tables.table(
-        "dispatches", ["vgprs", "agprs", "sgprs", "lds_bytes", "scratch_bytes", "duration_ns"]
-    )
+    """All but the time, which differs between launches of a kind."""
+    dispatches = tables.table("dispatches", ["vgprs", "agprs", "sgprs", "lds_bytes", "scratch_bytes"])
     limits = occupancy(tables)
     own = {
         "launches": np.ones(len(dispatches)),
-        "time_ns": _floats(dispatches["duration_ns"]),
         "grid_size": work_items(tables, "grid"),
         "workgroup_size": work_items(tables, "workgroup"),
         "workgroup_lds_bytes": _floats(dispatches["lds_bytes"]),
         "occupancy_limit": _floats(limits["waves_per_cu"]),
     }
-    others = (name for name in LAUNCH_FACTS if name not in own)
+    others = (name for name in LAUNCH_FACTS if name not in (*own, "time_ns"))
     return own | {name: _floats((limits if name in limits else dispatches)[name]) for name in others}
 
 
 def _shapes(tables: Tables, rows: np.ndarray) -> np.ndarray:
     """A number for each build of a kernel, and each launch shape."""
-    launches = tables.table("dispatches", [*SHAPE, "variant", "vgprs", "agprs", "sgprs", "lds_bytes"])
-    return distinct_rows([column.array[rows] for _, column in launches.items()])[0]
+    tables.prefetch("dispatches", names := [*SHAPE, "variant", "vgprs", "agprs", "sgprs", "lds_bytes"])
+    return distinct_rows(tables.arrays("dispatches", [name], rows)[name] for name in names)[0]
 
 
 def _took_turns(shapes: np.ndarray, rows: np.ndarray, readings: Readings) -> np.ndarray:

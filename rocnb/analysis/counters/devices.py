@@ -11,6 +11,7 @@ from rocnb.analysis.core.cache import once
 from rocnb.metrics.architectures import DEVICE_FACTS, bare, product, terms
 from rocnb.metrics.evaluation import evaluate
 from rocnb.metrics.formulas import Expander, Formula
+from rocnb.model.compact import index_type
 from rocnb.model.tables import Tables
 
 _PARTITIONS = {"NPS2": 2, "NPS4": 4, "NPS8": 8}
@@ -58,7 +59,7 @@ def gpus(tables: Tables) -> tuple[list[Gpu], np.ndarray]:
                 gpu.label += f" (device {gpu.devices[0]})"
             kinds.append(gpu)
     used = tables.column("dispatches", "device").to_numpy("int64", na_value=-1)
-    positions = np.full(len(used), len(kinds))
+    positions = np.full(len(used), len(kinds), index_type(len(kinds)))
     if len(kinds) == 1:
         positions[used == -1] = 0
     for position, kind in enumerate(kinds):

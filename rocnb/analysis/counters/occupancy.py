@@ -20,7 +20,12 @@ _RESOURCES = {
     "sgpr_limit": "scalar registers",
 }
 _AMOUNTS = ["vgprs", "agprs", "sgprs", "lds_bytes", "reserved_vgprs"]
-_DECIDING = ["device", *_AMOUNTS, *(f"{size}_{axis}" for size in ("grid", "workgroup") for axis in "xyz")]
+_DECIDING = [
+    "device",
+    "scratch_bytes",
+    *_AMOUNTS,
+    *(f"{size}_{axis}" for size in ("grid", "workgroup") for axis in "xyz"),
+]
 _LOW_OCCUPANCY = 0.25
 _WITH_ACCUMULATION = "vector and accumulation registers"
 LIMITS = (*_RESOURCES.values(), _WITH_ACCUMULATION)

@@ -9,6 +9,7 @@ from rocnb.analysis.distributed.launches import communication
 from rocnb.analysis.distributed.participants import participants
 from rocnb.analysis.distributed.ranks import ALONE, SERIALIZED, UNMATCHED, is_matched, job
 from rocnb.model.arrays import plain, positions, take
+from rocnb.model.compact import index_type
 from rocnb.model.tables import Tables
 
 # What RCCL's own model takes one xGMI link to carry each way, in src/graph/topo.h.
@@ -67,7 +68,7 @@ def _collectives(tables: Tables) -> tuple[pd.DataFrame, np.ndarray]:
     table["note"] = np.where(table["matched"], None, f"{why} The bandwidth is at least this.")  # type: ignore[call-overload]
     table.loc[table["matched"] & (ranks > len(job(tables).ranks)), "note"] = _PART_OF_GROUP
     table = table.sort_values("total_ns", ascending=False, kind="stable")
-    rows = np.full(tables.rows("dispatches"), -1)
+    rows = np.full(tables.rows("dispatches"), -1, index_type(len(table)))
     rows[launches.index] = np.argsort(table.index.to_numpy())[alike.ngroup().to_numpy()]
     return table[[*_COLUMNS, "bus_bytes_per_s", "link_bytes_per_s", "note"]].reset_index(drop=True), rows
 

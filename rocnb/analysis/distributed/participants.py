@@ -37,7 +37,9 @@ class Rank:
 class Participant(NamedTuple):
     process: int
     device: int | None
-    activity: Activity | None
+    times: dict[str, int]
+    start_ns: int
+    last_work_ns: int
     rows: np.ndarray  # of `communication`, in order of end
 
 
@@ -57,10 +59,11 @@ def participants(tables: Tables) -> list[Participant]:
         on = {key: rows[part] for key, part in groups(devices[rows]).items()}
         if len(on) > 1:
             listed += [
-                Participant(process, key, by_device(tables).get(key), part) for key, part in on.items()
+                Participant(process, key, *_summary(tables, by_device(tables).get(key)), part)
+                for key, part in on.items()
             ]
         else:
-            listed.append(Participant(process, None, activity, rows))
+            listed.append(Participant(process, None, *_summary(tables, activity), rows))
     return listed
 
 
@@ -72,21 +75,24 @@ def reduced(tables: Tables, most_collectives: int | None = None) -> list[Rank]:
         Rank(
             None if process == UNKNOWN else process,
             device,
-            _times(tables, activity) if activity else {},
+            times,
             extents.get(process, (0, 0)),
-            int(activity.busy.ends[-1]) if activity and activity.busy else 0,
-            launches_of(communication(tables), rows, activity.start if activity else 0, most_collectives),
+            last_work_ns,
+            launches_of(communication(tables), rows, start_ns, most_collectives),
             tables.meta.serialized,
             **facts.get(process, {}),
         )
-        for process, device, activity, rows in participants(tables)
+        for process, device, times, start_ns, last_work_ns, rows in participants(tables)
     ]
 
 
-def _times(tables: Tables, activity: Activity) -> dict[str, int]:
-    return {
+def _summary(tables: Tables, activity: Activity | None) -> tuple[dict[str, int], int, int]:
+    if not activity:
+        return {}, 0, 0
+    times = {
         name: ns for name, ns in activity.times().items() if name != "idle_ns" or not work_is_missing(tables)
     }
+    return times, activity.start, int(activity.busy.ends[-1]) if activity.busy else 0
 
 
 @once

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Arrays, Tables
 
 _ADDRESS = ["process", "code_object", "offset"]
+_OUTCOME = ["active_lanes", "issued", "stall_reason"]
 _DESCRIPTION = ["instruction", "file", "line", "inlined_at"]
 _LIBRARY = re.compile(
     r"^/opt/rocm[^/]*/(include|lib|llvm)/|^/usr/(include|lib)/|/include/(hip|c\+\+)/|/lib/clang/"
@@ -152,13 +153,13 @@ def sampled(tables: Tables) -> Sampled:
 
 def _sampled(tables: Tables) -> Sampled:
     listed, keys = listing(tables), ["kernel", *_ADDRESS]
-    samples = Arrays.of(tables.table("samples", [*keys, "active_lanes", "issued", "stall_reason"]))
-    told_apart = [samples[name] for name in keys]
-    if samples["offset"].isna().any():
-        told_apart += [tables.column("samples", name).array for name in _DESCRIPTION]
-        if tables.column("dispatches", "variant").notna().any():
-            told_apart.append(_variants(tables, slice(None)))
-    numbers, examples = distinct_rows(told_apart)
+    tables.prefetch("samples", [*keys, *_OUTCOME])
+    lacks_offsets = tables.column("samples", "offset").hasnans
+    told_apart = (tables.column("samples", name).array for name in [*keys, *_DESCRIPTION * lacks_offsets])
+    by_variant = lacks_offsets and tables.column("dispatches", "variant").notna().any()
+    numbers, examples = distinct_rows(
+        chain(told_apart, [_variants(tables, slice(None))] if by_variant else [])
+    )
     found = _rows(tables, "samples", keys, examples)
     rows = [listed.rows.get(each[1:]) for each in found]
     described = _rows(tables, "samples", _DESCRIPTION, examples) if None in rows else []
@@ -168,11 +169,11 @@ def _sampled(tables: Tables) -> Sampled:
         code = Code(offset, *described[index]) if row is None else listed.code[row]
         variant = variants[index] or of_code.get((kernel, process, code_object))
         sites.append(Site(kernel, process, code_object, row, code, variant))
-    return Sampled(sites, _counts(samples, numbers, len(sites)))
+    return Sampled(sites, _counts(tables.loader("samples")(_OUTCOME), numbers, len(sites)))
 
 
 def _variants(tables: Tables, chosen: Any) -> Any:
-    samples = tables.table("samples", ["process", "dispatch_id"]).iloc[chosen]
+    samples = tables.arrays("samples", ["process", "dispatch_id"], chosen)
     dispatches = tables.table("dispatches", ["process", "dispatch_id", "variant"])
     rows = positions(within_process(dispatches, "dispatch_id"), within_process(samples, "dispatch_id"))
     return take(dispatches["variant"], rows)
@@ -253,9 +254,7 @@ def _own_places(file: str | None, line: int | None, inlined_at: str | None) -> t
 
 
 def _rows(tables: Tables, name: str, columns: list[str], chosen: Any = slice(None)) -> list[tuple[Any, ...]]:
-    return list(
-        zip(*(plain(each.array[chosen]) for _, each in tables.table(name, columns).items()), strict=True)
-    )
+    return list(zip(*map(plain, tables.arrays(name, columns, chosen).values()), strict=True))
 
 
 def _counts(samples: Arrays, site: np.ndarray, count: int) -> dict[str, np.ndarray]:
@@ -264,9 +263,7 @@ def _counts(samples: Arrays, site: np.ndarray, count: int) -> dict[str, np.ndarr
     kinds = len(reason.categories) + 3
     outcome = (reason.codes.astype(np.min_scalar_type(-kinds)) + 3) * ~issued.to_numpy(bool, na_value=True)
     outcome += issued.to_numpy(bool, na_value=False)
-    cell = site * kinds
-    cell += outcome
-    outcomes = np.bincount(cell, minlength=count * kinds).reshape(count, kinds)
+    outcomes = np.bincount(site * kinds + outcome, minlength=count * kinds).reshape(count, kinds)
     total, unknown = outcomes.sum(axis=1), lanes.isna()
     active = lanes.to_numpy("int32", na_value=0)
     summed = np.bincount(site, active, count).astype(np.int64)

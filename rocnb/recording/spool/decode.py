@@ -70,15 +70,13 @@ def _read_all(paths: Mapping[Path, Path], manifest: dict[str, Any], recovering: 
     while spools:
         spool = spools.pop(0)
         if not _is_worker(spool) or _last_time(spool):
-            parts.append(repaired(_read(spool, manifest, recovering, builds)))
-            if not len(spool.samples):
-                parts[-1] = settled(parts[-1])
+            parts.append(settled(repaired(_read(spool, manifest, recovering, builds))))
     return parts
 
 
 def settled(tables: Tables) -> Tables:
     """A large capture without its records, and without the earlier form of each table that was repaired."""
-    is_large = is_long(max(map(tables.rows, tables_with(Trait.LAUNCHED))))
+    is_large = is_long(max(map(tables.rows, tables_with(Trait.TIMED, without=Trait.PER_DISPATCH))))
     return tables.in_memory(by_column=True) if is_large else tables
 
 

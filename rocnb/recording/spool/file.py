@@ -1,10 +1,11 @@
 """A spool file as NumPy arrays, in the layout of `tool.h`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
+from operator import getitem
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +14,7 @@ import pandas as pd
 
 from rocnb.errors import Error
 from rocnb.model.arrays import categorical_from_codes
-from rocnb.model.compact import blocks
+from rocnb.model.compact import CompactArray, blocks, is_long, narrowed
 from rocnb.recording.sdk.binding import constants, ffi
 
 KIND = constants("rocnb_kind")
@@ -30,7 +31,7 @@ _LAYOUTS = {
     "FACT": "rocnb_fact",
     "FRAME": "rocnb_frame",
 }
-_TIMES, _IDS = ("start_ns", "end_ns"), ("correlation", "id")
+_SCATTERED = ("name", "stack", "stream", "exec_mask")  # few values, but far apart
 _WITH_DETAIL = ("DISPATCH", "COPY", "ALLOCATION")
 
 Facts = dict[int, dict[str, Any]]
@@ -52,7 +53,7 @@ class Spool:
             if self.header.magic != constants("rocnb_spool_format")["SPOOL_MAGIC"]:
                 raise Error(f"{path} is not a spool of this version of rocnb.")
             slots, details, range_slots = _by_kind(file, slot_count)
-        self.samples = slots.pop("SAMPLE").view(record_type("rocnb_sample"))
+        self.samples: Any = slots.pop("SAMPLE").view(record_type("rocnb_sample"))
         # Structured arrays, or after `pack` some `PackedRecords`.
         self.records: dict[str, Any] = {
             name: own.view(record_type(_LAYOUTS.get(name, "rocnb_event"))) for name, own in slots.items()
@@ -69,9 +70,9 @@ class Spool:
 
     def pack(self) -> None:
         """Shrinks the records that come by the million, which can then be read only field by field."""
-        self.records["CALL"] = PackedRecords(self.records["CALL"])
-        self.records["DISPATCH"] = PackedRecords(self.records["DISPATCH"])
         self.details["DISPATCH"] = PackedRecords(self.details["DISPATCH"])
+        for kind in ("CALL", "DISPATCH", "RANGE"):
+            self.records[kind] = PackedRecords(self.records[kind])
 
     def names(self, keys: np.ndarray) -> pd.Categorical:
         codes, distinct = pd.factorize(keys, size_hint=1024)
@@ -135,34 +136,26 @@ def _blocks_of(file: BinaryIO, count: int) -> Iterator[tuple[slice, np.ndarray]]
 
 
 class PackedRecords:
-    """Times are arrays that tables can share. Most other fields repeat, and are kept as codes."""
+    """Starts and ends are arrays that tables can share. The other fields are kept in fewer bytes."""
 
     def __init__(self, records: np.ndarray) -> None:
         self._count = len(records)
-        self._whole, self._coded = {}, {}
-        for name in records.dtype.names or ():
-            if name in _TIMES:
-                self._whole[name] = records[name].copy()
-            elif name in _IDS:
-                self._whole[name] = records[name].astype(np.min_scalar_type(records[name].max(initial=0)))
-            else:
-                self._coded[name] = _coded(records[name])
+        self._fields = {name: _packed(name, records[name].copy()) for name in records.dtype.names or ()}
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name in self._whole:
-            return self._whole[name].astype("int64", copy=False)
-        codes, values = self._coded[name]
-        return values[codes]
+        return self._fields[name]()
 
 
-def _coded(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if (field == field[:1]).all():
-        return np.broadcast_to(np.intp(0), len(field)), field[:1].copy()
-    codes, values = pd.factorize(field, size_hint=1024)
-    return codes.astype(np.min_scalar_type(len(values))), values
+def _packed(name: str, values: np.ndarray) -> Callable[[], np.ndarray]:
+    if name in ("start_ns", "end_ns") or not is_long(len(values)):
+        return values.view
+    if name not in _SCATTERED:
+        return partial(getitem, CompactArray(values), slice(None))
+    codes, distinct = pd.factorize(values, size_hint=1024)
+    return partial(distinct.take, narrowed(codes))
 
 
 def dispatch_count(source: Path) -> int:

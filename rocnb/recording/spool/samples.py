@@ -20,12 +20,13 @@ from rocnb.model.arrays import (
     renamed,
     take,
 )
+from rocnb.model.compact import narrowed
 from rocnb.model.distinct import distinct_rows
 from rocnb.model.tables import Tables
 from rocnb.recording.builds.images import image_of
 from rocnb.recording.python.source_lines import SourceFiles
 from rocnb.recording.spool.events import gpus, known
-from rocnb.recording.spool.file import Spool
+from rocnb.recording.spool.file import PackedRecords, Spool
 from rocnb.recording.symbols import resolve
 from rocnb.recording.symbols.demangle import demangle
 
@@ -47,12 +48,13 @@ def with_samples(tables: Tables, spool: Spool, files: SourceFiles) -> Tables:
         samples = samples[
             _unpaused(samples, spool.details["DISPATCH"]["id"].view("uint64"), np.ravel(pauses))
         ]
-    addresses = {name: samples[name] for name in ("code_object", "offset")}
-    firsts = distinct_rows(list(addresses.values()))[1]
-    firsts = firsts[addresses["code_object"][firsts] != 0]
+    samples = spool.samples = PackedRecords(samples)
+    firsts = distinct_rows(samples[name] for name in ("code_object", "offset"))[1]
+    firsts = firsts[samples["code_object"][firsts] != 0]
+    addresses = {name: samples[name][firsts] for name in ("code_object", "offset")}
     found = resolve(
-        dict(_code_objects(spool, np.unique(addresses["code_object"][firsts]).tolist())),
-        frame(len(firsts), {name: values[firsts] for name, values in addresses.items()}),
+        dict(_code_objects(spool, np.unique(addresses["code_object"]).tolist())),
+        frame(len(firsts), addresses),
         rocm.find(rocm.COMGR),
         files,
     )
@@ -86,7 +88,7 @@ def _address(code_object: Any, offset: Any) -> np.ndarray:
     return np.asarray(code_object, "int64") << 40 ^ np.asarray(offset, "uint64").view("int64")
 
 
-def _columns(tables: Tables, listed: Tables, samples: np.ndarray) -> dict[str, Any]:
+def _columns(tables: Tables, listed: Tables, samples: PackedRecords) -> dict[str, Any]:
     """Each is worked out when it is first wanted: the hot spots need fewer than half."""
 
     def of(table: str, name: str) -> Any:
@@ -95,24 +97,27 @@ def _columns(tables: Tables, listed: Tables, samples: np.ndarray) -> dict[str, A
     @cache
     def rows() -> np.ndarray:
         asked = known(_address(samples["code_object"], samples["offset"]), samples["code_object"] == 0)
-        return positions(_address(of("instructions", "code_object"), of("instructions", "offset")), asked)
+        return narrowed(
+            positions(_address(of("instructions", "code_object"), of("instructions", "offset")), asked)
+        )
 
     def described(name: str) -> Any:
         return take(of("instructions", name), rows())
 
-    launch = cache(lambda: positions(of("dispatches", "dispatch_id"), known(samples["dispatch_id"])))
-    gpu = cache(lambda: positions(of("devices", "device"), samples["gpu"]))
-    issued = cache(lambda: samples["issued"].copy())
+    launch = cache(
+        lambda: narrowed(positions(of("dispatches", "dispatch_id"), known(samples["dispatch_id"])))
+    )
+    gpu = cache(lambda: narrowed(positions(of("devices", "device"), samples["gpu"])))
+    issued = cache(lambda: samples["issued"])
 
     def kernels() -> Any:
         launched = take(of("dispatches", "kernel"), launch())
         return coalesce(launched, described("kernel")) if launched.isna().any() else launched
 
-    @cache
     def masks() -> np.ndarray:
         own, default = of("instructions", "wave_size"), of("devices", "wave_size")
         if not ((own == 32).any() or (default == 32).any()):
-            return samples["exec_mask"].copy()
+            return samples["exec_mask"]
         lanes = described("wave_size").to_numpy("int32", na_value=0)
         lanes = np.where(lanes, lanes, take(default, gpu()).to_numpy("int32", na_value=64))
         return np.where(lanes == 32, samples["exec_mask"] & 0xFFFFFFFF, samples["exec_mask"])
@@ -128,7 +133,7 @@ def _columns(tables: Tables, listed: Tables, samples: np.ndarray) -> dict[str, A
         "time_ns": lambda: known(samples["time_ns"]),
         "kernel": kernels,
         "code_object": lambda: known(samples["code_object"]),
-        "offset": lambda: samples["offset"].copy(),
+        "offset": lambda: samples["offset"],
         **{name: partial(described, name) for name in ("instruction", "file", "line")},
         "exec_mask": masks,
         "active_lanes": lambda: bits_set(masks()),
