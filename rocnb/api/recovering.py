@@ -49,4 +49,4 @@ def recovered(folder: File | None) -> Profile:
     parts = [part for capture in found for part in read_folder(capture.folder)]
     if not parts:
         raise Error(f"The capture died before it recorded anything. Remove {found[0].folder}.")
-    return RecoveredProfile(merge(parts), [capture.folder for capture in found])
+    return RecoveredProfile(merge(parts).settled(), [capture.folder for capture in found])

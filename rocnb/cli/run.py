@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = commands.Settings(arguments.spool_limit, arguments.pc_sampling_interval, folder)
     with Outputs(chosen).claimed() as outputs:
         outcome = commands.record(command, chosen, settings, _launch)
-        whole = Profile(merge(outcome.processes))
+        whole = Profile(merge(outcome.processes).settled())
         written = [
             *(_saved_by_rank(outcome.processes, folder, chosen.isa) if folder else ()),
             *outputs.write(whole),

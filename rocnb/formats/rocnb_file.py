@@ -54,20 +54,19 @@ class _Manifest(_Version):
 
 def write(tables: Tables, path: Path) -> Path:
     notices = [_Notice(*notice) for notice in tables.notices]
-    stored = {name: table for name in SCHEMA if not _is_absent(table := tables.table(name))}
-    manifest = _Manifest("rocnb", FORMAT_VERSION, f"rocnb {VERSION}", tables.meta, notices, list(stored))
+    stored = [name for name in SCHEMA if tables.rows(name) or _has_names(tables.table(name))]
+    manifest = _Manifest("rocnb", FORMAT_VERSION, f"rocnb {VERSION}", tables.meta, notices, stored)
     with replacing(path) as partial_path, zipfile.ZipFile(partial_path, "w") as archive:
         archive.writestr(
             zipfile.ZipInfo(MANIFEST), msgspec.json.format(msgspec.json.encode(manifest, enc_hook=_plain))
         )
-        for name, table in stored.items():
-            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), parquet(table))
+        for name in stored:
+            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), parquet(tables.table(name)))
     return path
 
 
-def _is_absent(table: pd.DataFrame) -> bool:
-    named = any(len(dtype.categories) for dtype in table.dtypes if isinstance(dtype, pd.CategoricalDtype))
-    return table.empty and not named
+def _has_names(table: pd.DataFrame) -> bool:
+    return any(len(dtype.categories) for dtype in table.dtypes if isinstance(dtype, pd.CategoricalDtype))
 
 
 def read(source: Source) -> list[Tables]:

@@ -174,7 +174,7 @@ class RocnbMagics(Magics):
             self.shell.user_ns["_exit_code"] = outcome.status
             outcome.remove_spools()
             progress.stage = "drawing the page"
-            self._show(Profile(merge(outcome.processes)), arguments, outputs, before)
+            self._show(Profile(merge(outcome.processes).settled()), arguments, outputs, before)
         if launch.interrupted:
             raise KeyboardInterrupt
 

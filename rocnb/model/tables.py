@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from rocnb.errors import Notice
+from rocnb.model.column_types import as_column, missing_column, unwrapped
 from rocnb.model.compact import compacted, expanded, is_long
-from rocnb.model.schema import FLAG, FLOAT, INT32, INT64, SCHEMA, TEXT, UINT64
+from rocnb.model.schema import SCHEMA, Trait, tables_with
 
-_WHOLE = (INT64, INT32, UINT64)
 _SHARED_TIMES = ("start_ns", "end_ns")  # Analyses keep these, uncopied.
-_NO_TEXT = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 
 class Arrays(dict[str, Any]):
@@ -28,7 +27,7 @@ class Arrays(dict[str, Any]):
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Arrays:
-        return cls(len(table), {str(name): _unwrapped(values) for name, values in table.items()})
+        return cls(len(table), {str(name): unwrapped(values) for name, values in table.items()})
 
 
 Loader = Callable[[Sequence[str] | None], pd.DataFrame | Arrays]
@@ -131,6 +130,11 @@ class Tables:
         copy._stores = self._stores
         return copy
 
+    def settled(self) -> Tables:
+        """If it is large, without its source and without the earlier form of each table that was changed."""
+        is_large = is_long(max(map(self.rows, tables_with(Trait.TIMED, without=Trait.PER_DISPATCH))))
+        return self.in_memory(by_column=True) if is_large else self
+
     def without_notices(self, code: str) -> Tables:
         copy = Tables(None, self.meta, lambda _: [notice for notice in self.notices if notice.code != code])
         copy._stores = self._stores
@@ -183,7 +187,7 @@ class _Store:
 
     def _stored(self, name: str) -> Any:
         if name not in self._read and name not in self._lacking:
-            self._lacking[name] = self._kept(name, _missing(self._schema[name].dtype, self._rows or 0))
+            self._lacking[name] = self._kept(name, missing_column(self._schema[name].dtype, self._rows or 0))
         return self._read[name] if name in self._read else self._lacking[name]
 
     def _kept(self, name: str, column: Any) -> Any:
@@ -207,7 +211,7 @@ class _Store:
         self._rows = found.rows
         for name, values in found.items():
             if name not in read:
-                fresh[name] = typed = _typed(values, self._schema[name].dtype, found.rows)
+                fresh[name] = typed = as_column(values, self._schema[name].dtype, found.rows)
                 # An optional column with no value is one that the source lacks.
                 absent = self._schema[name].optional and pd.isna(typed).all()
                 (self._lacking if absent else read)[name] = self._kept(name, typed)
@@ -223,47 +227,3 @@ class _Store:
 @cache
 def _empty(name: str) -> _Store:
     return _Store(name, None)
-
-
-def _unwrapped(values: pd.Series) -> Any:
-    return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
-
-
-def _typed(values: Any, dtype: str, rows: int) -> Any:
-    """An array of that type, from a constant or anything that a Series can hold."""
-    if isinstance(values, int | np.integer):
-        values = np.full(rows, values, dtype.lower() if dtype in _WHOLE else None)
-    elif not isinstance(values, pd.Series | np.ndarray | pd.api.extensions.ExtensionArray):
-        values = pd.Series(values, pd.RangeIndex(rows))
-    if isinstance(values, pd.Series):
-        values = _unwrapped(values)
-    if values.dtype.name == dtype:
-        return values
-    if dtype in _WHOLE and values.dtype.kind in "iu":
-        return _fitted(values, dtype)
-    if dtype == TEXT and pd.isna(values).all():
-        return _missing(dtype, rows)
-    typed = pd.Series(values, copy=False).astype(dtype)  # type: ignore[call-overload]
-    return typed.to_numpy() if dtype == FLOAT else typed.array
-
-
-def _fitted(values: Any, dtype: str) -> Any:
-    """As `astype`, in a fifth of its time."""
-    plain = values if isinstance(values, np.ndarray) else values.to_numpy(values.dtype.type, na_value=0)
-    limits = np.iinfo(dtype.lower())
-    if not np.can_cast(plain.dtype, limits.dtype) and not (
-        limits.min <= int(plain.min(initial=0)) and int(plain.max(initial=0)) <= limits.max
-    ):
-        raise OverflowError(f"a value is out of range for its column, which is {dtype}")
-    missing = np.zeros(len(plain), bool) if plain is values else np.asarray(values.isna())
-    return pd.arrays.IntegerArray(plain.astype(limits.dtype, copy=False), missing)
-
-
-def _missing(dtype: str, rows: int) -> Any:
-    # Untouched zeros take no memory, so a column that a format lacks costs one byte a row.
-    if dtype == TEXT:
-        return pd.Categorical.from_codes(np.full(rows, -1, np.int8), dtype=_NO_TEXT, validate=False)  # type: ignore[call-arg]
-    if dtype == FLOAT:
-        return np.full(rows, np.nan)
-    masked = pd.arrays.BooleanArray if dtype == FLAG else pd.arrays.IntegerArray
-    return masked(np.zeros(rows, bool if dtype == FLAG else dtype.lower()), np.ones(rows, bool))

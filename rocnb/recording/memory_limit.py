@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _LARGEST_SPOOL = 1 << 30
-_SPOOLS_IN_MEMORY = 16  # Showing a capture takes several times its spool, beside the program's own memory.
+# Room for the program, for other captures, and for whole tables or a report of this one.
+_SPOOLS_IN_MEMORY = 16
 
 
 def default_spool_limit(root: Path = Path("/")) -> int:

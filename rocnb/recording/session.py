@@ -21,7 +21,7 @@ from rocnb.recording.python.user_code import Cell, library_prefixes
 from rocnb.recording.sdk import binding, registration, runtimes
 from rocnb.recording.sdk.counter_plans import SERIALIZING, CounterPlan, make_plan
 from rocnb.recording.spool import directory, manifests
-from rocnb.recording.spool.decode import read_capture, settled
+from rocnb.recording.spool.decode import read_capture
 from rocnb.recording.waiting import HeldInterrupt, await_earlier_work, drain
 from rocnb.roctx._decorators import native
 
@@ -172,7 +172,7 @@ class Session:
         parts = read_capture(
             self._folder, **self._learnt, **outcome, stopped_ns=stopped_ns, versions=versions
         )
-        tables = settled(merge(parts))
+        tables = merge(parts).settled()
         return tables.replace(None, self._of_children(tables, started_children))
 
     def _of_children(self, tables: Tables, started_children: bool) -> list[Notice]:

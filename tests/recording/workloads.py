@@ -2,9 +2,14 @@
 
 import _thread
 import queue
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
 
+import rocnb
 from rocnb import roctx
 from rocnb.demo import hip
+from rocnb.recording.spool.directory import held_spools
 
 _PYTORCH = [
     *(f"_ZN2at6native29vectorized_elementwise_kernelILi{n}EEEvv" for n in range(20)),
@@ -93,4 +98,62 @@ def reading_back():
     return step
 
 
-WORKLOADS = (launches, training, graph_replays, reading_back)
+def annotated():
+    """With a range around each launch."""
+    kernels = _kernels(500)
+
+    def step():
+        with roctx.range("step"):
+            for n, kernel in enumerate(kernels):
+                with roctx.range(f"operator {n}"):
+                    kernel(1, 64)
+        hip.synchronize()
+
+    return step
+
+
+class Workload(NamedTuple):
+    program: Callable
+    kernel_us: int = 2
+    options: dict = {}  # noqa: RUF012
+
+
+WORKLOADS = {
+    "launches": Workload(launches),
+    "training": Workload(training),
+    "GPU-bound training": Workload(training, kernel_us=20),
+    "graph replays": Workload(graph_replays),
+    "reading back": Workload(reading_back),
+    "a range for each launch": Workload(annotated),
+    "counters": Workload(launches, options={"counters": ["SQ_WAVES", "SQ_INSTS_VALU", "GRBM_GUI_ACTIVE"]}),
+    "PC samples": Workload(launches, options={"pc_sampling": True}),
+}
+
+
+def shown(rocm, name, spool_bytes, peak_of):
+    """The size of a spool on the stand-in, and by how much reading and showing it raised the peak.
+
+    `peak_of` is a context manager that gives a function for that peak.
+    """
+    workload = WORKLOADS[name]
+
+    def size():
+        return sum(spool.stat().st_size for spool in held_spools())
+
+    def show(step, least):
+        with ExitStack() as measured:
+            with rocnb.capture(**workload.options) as profile:
+                while (recorded := size()) < least:
+                    step()
+                peak = measured.enter_context(peak_of())
+            repr(profile), profile._repr_html_()
+            assert profile.tables.rows("dispatches") and not profile.meta.details.get("work_missing")
+            return recorded, peak()
+
+    def program():
+        rocnb.setup(spool_limit=2 * spool_bytes, **dict.fromkeys(workload.options, True))
+        step = workload.program()
+        show(step, 1 << 20)  # This loads the libraries.
+        return show(step, spool_bytes)
+
+    return rocm.run(program, late_us=0, kernel_us=workload.kernel_us)

@@ -107,7 +107,7 @@ def times_of(tables: Tables, table: str) -> tuple[np.ndarray, np.ndarray]:
 @once
 def owners_of(tables: Tables, table: str) -> np.ndarray:
     """The process of each row. That of a lone process takes no memory."""
-    owners = integers(tables.column(table, "process"))
+    owners = tables.column(table, "process").to_numpy("int32", na_value=UNKNOWN)
     return np.broadcast_to(owners[0], len(owners)) if len(owners) and owners.min() == owners.max() else owners
 
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,11 @@ from rocnb.analysis.core.joins import NO_ROW, launch_rows, sums
 from rocnb.analysis.core.kinds import codes
 from rocnb.analysis.core.range_work import of_kind, range_tree
 from rocnb.analysis.findings.advice import JAX, framework
+from rocnb.analysis.findings.costs import Costs
 from rocnb.analysis.findings.finding import LEAST_SAVING_NS, LEAST_SHARE, MS, US, place
 from rocnb.analysis.python.library_time import COMPILERS, JAX_READS, time_in_library
 from rocnb.analysis.trace.steps import steps
-from rocnb.model.compact import blocks, blockwise, rows_where
+from rocnb.model.compact import blocks, blockwise
 from rocnb.model.hip_api import COPIES, LAUNCHES, WAITS, Call
 from rocnb.model.names import named
 from rocnb.model.tables import Tables
@@ -52,31 +53,6 @@ def _warm_ups(tables: Tables) -> dict[int, tuple[int, int]]:
 @once
 def _compiling_ranges(tables: Tables) -> np.ndarray:
     return named(tables.column("ranges", "name"), _COMPILING)
-
-
-class Costs(NamedTuple):
-    """Time in some of the gaps, which are in order. Most explanations have a share in few of them."""
-
-    gaps: np.ndarray = np.empty(0, np.intp)
-    ns: np.ndarray = np.empty(0, np.int64)
-
-    @classmethod
-    def of(cls, ns: np.ndarray, gaps: np.ndarray | None = None) -> "Costs":
-        """From the time in each of `gaps`, or else in every gap."""
-        return cls(rows_where(ns > 0) if gaps is None else gaps[ns > 0], ns[ns > 0])
-
-    @property
-    def total(self) -> int:
-        return int(self.ns.sum())
-
-    @property
-    def worst(self) -> int:
-        return int(self.gaps[self.ns.argmax()])
-
-    def at(self, gaps: np.ndarray) -> np.ndarray:
-        """The time in each gap given, which is none for `NO_ROW`."""
-        places = np.searchsorted(self.gaps, gaps)
-        return np.where(np.append(self.gaps, NO_ROW)[places] == gaps, np.append(self.ns, 0)[places], 0)
 
 
 class Gaps:

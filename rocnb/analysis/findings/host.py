@@ -12,9 +12,10 @@ from rocnb.analysis.core.joins import NO_ROW, launch_rows
 from rocnb.analysis.core.kinds import call_kinds
 from rocnb.analysis.core.range_work import range_tree
 from rocnb.analysis.findings.advice import advice
+from rocnb.analysis.findings.costs import Costs
 from rocnb.analysis.findings.culprits import blame
 from rocnb.analysis.findings.finding import MS, REPEATED, US, Finding, costly_sites, name_of, place, site_keys
-from rocnb.analysis.findings.gaps import Costs, Gaps
+from rocnb.analysis.findings.gaps import Gaps
 from rocnb.model.arrays import within_process
 from rocnb.model.compact import blockwise, rows_where
 from rocnb.model.distinct import distinct_values

@@ -1,6 +1,5 @@
 """Host, GPU and idle time by Python function."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from rocnb.analysis.core.cache import once
 from rocnb.analysis.core.joins import NO_ROW, sums
 from rocnb.analysis.python.call_tree import call_tree, nodes_of
 from rocnb.analysis.python.gaps import idle_by_node
-from rocnb.analysis.python.host_time import in_parts, recorded_time, threads
+from rocnb.analysis.python.host_time import recorded_time, threads
 from rocnb.errors import Error
 from rocnb.model.arrays import frame, take
 from rocnb.model.distinct import distinct_rows
@@ -72,7 +71,7 @@ def _host_times(tables: Tables) -> np.ndarray | None:
     # With one GPU, sharing out its idle time apart keeps each function's within its host time.
     idle = [activity.idle & recorded for activity in by_device(tables).values()]
     for time in (idle[0], recorded - idle[0]) if len(idle) == 1 else (recorded,):
-        for thread, part in product(threads(tables), in_parts(time)):
-            pieces = thread.during(part)
-            totals += sums(pieces.nodes, pieces.lengths, len(totals))
+        for thread in threads(tables):
+            for pieces in map(thread.during, thread.in_parts(time)):
+                totals += sums(pieces.nodes, pieces.lengths, len(totals))
     return totals

@@ -6,6 +6,7 @@ out among the samples that fell in it, so that many gaps too short to be sampled
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from rocnb.analysis.python.call_tree import call_tree, nodes_of
 from rocnb.model.tables import Tables
 
 _LONGEST_UNSAMPLED_NS = 2_000_000  # with no sample at all, only a stretch this short goes to the next call
-_PART = 1 << 15
+_PART, _MOST_CALLS = 1 << 15, 1 << 16
 _NONE = np.empty(0, np.int64)
 
 
@@ -80,6 +81,13 @@ class Thread:
                 parts.append(layer.within(time))
                 time -= parts[-1].time
         return joined([*parts, self._estimated(time)] if self.is_sampled and time else parts)
+
+    def in_parts(self, time: Intervals) -> Iterator[Intervals]:
+        """Also cuts a stretch that holds very many calls, as one does in which the GPU is never idle."""
+        for part in in_parts(time):
+            first, past = self.calls.starts.searchsorted([part.starts[0], part.ends[-1]])
+            cuts = self.calls.starts[first:past][_MOST_CALLS::_MOST_CALLS].tolist()
+            yield from filter(None, starmap(part.clip, pairwise([part.starts[0], *cuts, part.ends[-1]])))
 
     def _estimated(self, time: Intervals) -> Pieces:
         seen = self.samples.within(time)

@@ -4,16 +4,13 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from rocnb.errors import Error, Notice
 from rocnb.metrics.gating import without_gated_counters
 from rocnb.model.arrays import from_rows
-from rocnb.model.compact import is_long
 from rocnb.model.repair import repaired
-from rocnb.model.schema import SCHEMA, Trait, tables_with
 from rocnb.model.tables import Loader, Meta, Tables
 from rocnb.recording.builds.columns import Builds
 from rocnb.recording.memory.log import read_log
@@ -49,9 +46,7 @@ def read_folder(folder: Path) -> list[Tables]:
         spools = {path: path for path in directory.spools(folder)}
         parts = _read_all(spools, read_manifest(folder), recovering=True)
         # A dying program may have written anywhere, its spool included.
-        for part, name in product(parts, SCHEMA):
-            part.table(name)
-        return parts
+        return [part.in_memory() for part in parts]
 
 
 @contextmanager
@@ -70,14 +65,8 @@ def _read_all(paths: Mapping[Path, Path], manifest: dict[str, Any], recovering: 
     while spools:
         spool = spools.pop(0)
         if not _is_worker(spool) or _last_time(spool):
-            parts.append(settled(repaired(_read(spool, manifest, recovering, builds))))
+            parts.append(repaired(_read(spool, manifest, recovering, builds)).settled())
     return parts
-
-
-def settled(tables: Tables) -> Tables:
-    """A large capture without its records, and without the earlier form of each table that was repaired."""
-    is_large = is_long(max(map(tables.rows, tables_with(Trait.TIMED, without=Trait.PER_DISPATCH))))
-    return tables.in_memory(by_column=True) if is_large else tables
 
 
 def _read(spool: Spool, manifest: dict[str, Any], recovering: bool, builds: Builds) -> Tables:

@@ -1,11 +1,10 @@
 """A spool file as NumPy arrays, in the layout of `tool.h`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
-from operator import getitem
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,8 +13,9 @@ import pandas as pd
 
 from rocnb.errors import Error
 from rocnb.model.arrays import categorical_from_codes
-from rocnb.model.compact import CompactArray, blocks, is_long, narrowed
+from rocnb.model.compact import blocks
 from rocnb.recording.sdk.binding import constants, ffi
+from rocnb.recording.spool.packed_records import PackedRecords
 
 KIND = constants("rocnb_kind")
 FLAG = constants("rocnb_flag")
@@ -31,7 +31,6 @@ _LAYOUTS = {
     "FACT": "rocnb_fact",
     "FRAME": "rocnb_frame",
 }
-_SCATTERED = ("name", "stack", "stream", "exec_mask")  # few values, but far apart
 _WITH_DETAIL = ("DISPATCH", "COPY", "ALLOCATION")
 
 Facts = dict[int, dict[str, Any]]
@@ -133,29 +132,6 @@ def _blocks_of(file: BinaryIO, count: int) -> Iterator[tuple[slice, np.ndarray]]
     for block in blocks(count):
         file.seek(block.start * SLOT_BYTES)
         yield block, np.fromfile(file, _SLOT, min(block.stop + 1, count) - block.start)
-
-
-class PackedRecords:
-    """Starts and ends are arrays that tables can share. The other fields are kept in fewer bytes."""
-
-    def __init__(self, records: np.ndarray) -> None:
-        self._count = len(records)
-        self._fields = {name: _packed(name, records[name].copy()) for name in records.dtype.names or ()}
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._fields[name]()
-
-
-def _packed(name: str, values: np.ndarray) -> Callable[[], np.ndarray]:
-    if name in ("start_ns", "end_ns") or not is_long(len(values)):
-        return values.view
-    if name not in _SCATTERED:
-        return partial(getitem, CompactArray(values), slice(None))
-    codes, distinct = pd.factorize(values, size_hint=1024)
-    return partial(distinct.take, narrowed(codes))
 
 
 def dispatch_count(source: Path) -> int:
