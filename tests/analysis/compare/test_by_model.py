@@ -86,16 +86,15 @@ def test_operators_that_only_one_side_recorded_are_not_new_ranges():
     assert "aten::mul" in rocnb.compare(with_ops, with_ops).ranges()["range"].tolist()
 
 
-@pytest.mark.parametrize("steps", [10, 60, 120])
-def test_the_batches_of_a_long_run_are_whole_steps_in_order(steps):
-    def drifting(extra_ns):
+@pytest.mark.parametrize("steps", [7, 32])
+def test_a_mix_of_sizes_that_every_step_repeats_is_not_noise(steps):
+    def mixed(largest_us):
         model = Model()
         for step in range(steps):
             with model.range(f"step {step}"):
-                model.gemm(64, 64, 64, ns=(500 + 500 * step // steps) * US + extra_ns)
-                model.operator("aten::sum", bf16(8), ns=50 * US + extra_ns, kernel="reduce_kernel")
+                for us in (largest_us, 10, 10, 10, 10):
+                    model.gemm(64, 64, 64, ns=us * US)
                 model.sync()
         return model.profile()
 
-    verdicts = rocnb.compare(drifting(0), drifting(40 * US)).operators().set_index("operator")["verdict"]
-    assert verdicts.to_dict() == {"aten::mm": "within noise", "aten::sum": "slower"}
+    assert rocnb.compare(mixed(5000), mixed(5300)).operators()["verdict"].tolist() == ["slower"]
