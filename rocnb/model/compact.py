@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 BLOCK_ROWS = 1 << 16
+SUMMANDS = 2  # how many narrowed numbers can be added
 
 # By the id of each expanded column that is alive. Tables that hand a column on then share one copy of it.
 _compacted: dict[int, CompactColumn] = {}
@@ -39,7 +40,7 @@ def narrowed(numbers: np.ndarray) -> np.ndarray:
 
 
 def index_type(largest: int) -> np.dtype[Any]:
-    return np.min_scalar_type(-2 * largest - 2)
+    return np.min_scalar_type(-SUMMANDS * (largest + 1))
 
 
 def all_rows(count: int) -> np.ndarray:

@@ -10,7 +10,8 @@ import rocnb
 from rocnb import demo
 from rocnb.model import compact
 from rocnb.model.compact import CompactColumn, narrowed
-from tests.synthetic import synthetic
+from tests.analysis.layers.model import Model, bf16
+from tests.synthetic import KERNELS_PER_STEP, synthetic
 
 
 def columns_of(dtype):
@@ -35,7 +36,8 @@ def test_two_narrowed_numbers_can_be_added(largest):
 
 
 def answers(profile):
-    tables = [profile.kernels(), profile.lines(), profile.findings(), profile.breakdown("step")]
+    tables = [profile.kernels(), profile.lines(), profile.findings(), profile.operators()]
+    tables += map(profile.breakdown, ["step", "range"])
     if profile.tables.rows("counters"):
         tables.append(profile.metrics())
     if profile.tables.rows("samples"):
@@ -51,3 +53,28 @@ def test_the_size_of_a_block_changes_no_answer(name, monkeypatch):
     whole = answers(profile())
     monkeypatch.setattr(compact, "BLOCK_ROWS", 7)
     assert answers(profile()) == whole
+
+
+def labelled(count):
+    """That many operators, each in a module of its own."""
+    model = Model()
+    for number in range(count):
+        with model.module(f"Layer{number}", f"Net#0.layer{number}"):
+            model.operator(f"aten::op{number}", bf16(8), ns=1000 + number)
+        with model.range(f"label {chr(0x100 + number)}"):
+            model.launch(1000)
+    return model.profile()
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        pytest.param(lambda: labelled(20), id="60 labels"),
+        pytest.param(lambda: rocnb.Profile(synthetic(60, kernels=60)), id="60 kernels"),
+        pytest.param(lambda: rocnb.Profile(synthetic(60 * KERNELS_PER_STEP)), id="60 steps"),
+    ],
+)
+def test_numbers_that_nearly_fill_their_type_give_the_answers_of_wide_ones(profile, monkeypatch):
+    narrow = answers(profile())
+    monkeypatch.setattr(compact, "SUMMANDS", 1 << 32)
+    assert answers(profile()) == narrow
