@@ -16,7 +16,9 @@ def distinct_rows(columns: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
 
     Rows share a number if they agree in every column. A missing value equals another.
     """
-    coded = (pd.factorize(column, size_hint=_FEW) for column in columns)
+    # pandas 2.2 warns of its own wrapper around a NumPy array.
+    plain = (each.to_numpy() if type(each) is pd.arrays.NumpyExtensionArray else each for each in columns)
+    coded = (pd.factorize(column, size_hint=_FEW) for column in plain)
     numbers, values = next(coded)
     possible = len(values) + 1
     for codes, values in coded:
