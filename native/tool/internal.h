@@ -140,6 +140,7 @@ extern atomic_bool others_may_listen; /* a tool besides rocnb could want our roc
 void status_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void attach_after_fork(void);
 bool attach_usable(void);
+bool attach_is_tracing(void);
 void attach_trace(bool on);
 void status_sampling_configured(void);
 void status_rccl_has_peers(void);
@@ -174,6 +175,7 @@ void library_set_exported(const void *function, bool exported);
 
 void environment_borrow(const char *name, const char *value);
 void environment_admit_older_tools(void);
+void environment_restore_after_replay(void);
 void environment_restore(bool hsa_has_started);
 
 /* gpus.c */
@@ -236,7 +238,7 @@ const message_form *message_form_of(const char *function);
 /* It may call RCCL, and so must not be inside the spool. */
 rocnb_transfer message_of(const message_form *form, const void *arguments);
 
-/* hsa.c, doorbells.c */
+/* hsa.c, doorbells.c, adoption.c, barriers.c */
 
 /* Places in HSA's core table, and from HSA_AMD on in the table of AMD's extensions. */
 enum hsa_function {
@@ -244,27 +246,56 @@ enum hsa_function {
     HSA_QUEUE_CREATE = 7,
     HSA_QUEUE_DESTROY = 9,
     HSA_QUEUE_LOAD_READ_INDEX = 11,
+    HSA_QUEUE_LOAD_WRITE_INDEX_SCACQUIRE = 13,
+    HSA_QUEUE_LOAD_WRITE_INDEX_RELAXED = 14,
+    HSA_QUEUE_ADD_WRITE_INDEX_SCACQ_SCREL = 21,
+    HSA_QUEUE_ADD_WRITE_INDEX_SCACQUIRE = 22,
+    HSA_QUEUE_ADD_WRITE_INDEX_RELAXED = 23,
+    HSA_QUEUE_ADD_WRITE_INDEX_SCRELEASE = 24,
     HSA_SIGNAL_DESTROY = 38,
+    HSA_SIGNAL_LOAD_SCACQUIRE = 40,
     HSA_SIGNAL_STORE_SCRELEASE = 42,
+    HSA_EXECUTABLE_DESTROY = 84,
+    HSA_EXECUTABLE_FREEZE = 86,
+    HSA_GET_MAJOR_EXTENSION_TABLE = 98,
     HSA_AMD = 1000,
     HSA_AMD_SIGNAL_CREATE = HSA_AMD + 33,
     HSA_AMD_QUEUE_CREATE = HSA_AMD + 86,
 };
 
-typedef struct hsa_queue hsa_queue;
+typedef struct {
+    _Atomic uint8_t type;
+    uint8_t flags, format, reserved[5];
+    uint64_t dependencies[5], unused, completion;
+} hsa_packet;
+
+typedef struct {
+    uint32_t type, features;
+    hsa_packet *ring;
+    uint64_t doorbell;
+    uint32_t size;
+} hsa_queue;
+
 typedef int hsa_create_queue(uint64_t, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, hsa_queue **);
 
 /* NULL if the table is of an unknown version, or too short. */
 void **hsa_entry(void *tables, enum hsa_function function);
-/* Puts `wrapper` in the function's place, once. `next` points to where the function is then kept. */
+/* Puts `wrapper` in the function's place, once, and again only if the SDK has put the function back.
+ * `next` points to where the function is then kept. */
 void hsa_wrap(void *tables, enum hsa_function function, void *wrapper, void *next);
 void hsa_before_wrapping(void *tables);
 void hsa_started(void *tables);
 void hsa_time_copies(void);
 void hsa_await_handlers(void);
+int hsa_gpu_of_agent(uint64_t agent);
 int hsa_gpu_holding(const void *address);
 void doorbells_hip_starting(void);
 void doorbells_wrap(void *tables);
+void adoption_before_wrapping(void *tables);
+/* Gives whether the SDK will follow the queues that exist already. */
+bool adoption_start(void *tables);
+bool adoption_is_offering_code(void);
+void barriers_wrap(void *tables);
 
 /* ranges.c */
 

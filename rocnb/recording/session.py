@@ -41,6 +41,8 @@ def prepare(options: Options) -> CounterPlan | None:
         registration.init_hip()
     if not options.counter_names:
         return None
+    if not options.children:
+        registration.refuse_late_counting()
     if binding.status().rccl_seen and not options.force:
         raise Error(SERIALIZING.format("this process is using RCCL"))
     return make_plan(options)
@@ -110,7 +112,8 @@ class Session:
         )
         self._notices += registration.catch_up_with_roctx()
         manifest = manifests.manifest("capture", options, self._cell, self._plan, unavailable_reason)
-        self._folder = folder = directory.SpoolFolder(manifest | {"late": registration.state.late})
+        late = bool(binding.status().misses_queues)
+        self._folder = folder = directory.SpoolFolder(manifest | {"late": late})
         self._census = children.census()
         limit = registration.settings.spool_limit
         self._notices += await_earlier_work(registration.settings.wait_seconds, self._interrupt)
@@ -125,7 +128,7 @@ class Session:
         self._learnt["pools"] = self._measuring.enter_context(recording_pools(self._cell, options.memory))
         # Each of these is undone in reverse: stop taking, wait for the GPU, stop the service, close.
         closing = self._draining.enter_context(ExitStack())
-        if self._plan:
+        if self._plan and not binding.status().traces_only:
             self._draining.enter_context(services.counting(self._plan, self._notices))
         elif options.pc_sampling and binding.status().hsa_seen and binding.status().sampling_configured:
             self._draining.enter_context(services.sampling(self._notices, self._interrupt))

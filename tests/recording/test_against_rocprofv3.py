@@ -83,10 +83,15 @@ def test_names_counts_shapes_and_ranges_are_equal(rocm, rocprofv3):
 
 
 def test_under_rocprofv3_rocnb_says_so_and_does_not_disturb_it(rocm, rocprofv3):
+    lets_in = rocm.sdk_version >= (1, 4)
+
     def program():
         p = captured(3)
         hip.synchronize()
-        assert codes(p) == ["under_rocprofv3"] and not p.meta.gpu_traced
+        if lets_in:
+            assert (codes(p), len(p.dispatches)) == ([], 3)
+        else:
+            assert codes(p) == ["under_rocprofv3"] and not p.meta.gpu_traced
 
     rocm.run(program, under=rocprofv3, may_write_errors=True)
     assert len(pd.read_csv(rocm.folder / "v3/out_kernel_trace.csv")) == 3

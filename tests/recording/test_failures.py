@@ -39,7 +39,7 @@ def test_loaded_too_late(every_rocm):
             assert_says(p, "before rocnb was loaded", "Restart.*%load_ext rocnb")
             assert list(p.ranges.name) == ["host"] and not p.meta.gpu_traced
 
-    every_rocm.run(program)
+    every_rocm.run(program, ROCPROFILER_QUEUE_INTERPOSITION=0)  # The only way before SDK 1.3.2.
 
 
 def test_loaded_late_but_before_any_gpu_work(every_rocm):

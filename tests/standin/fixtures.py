@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cloudpickle
 import pytest
 
-from rocnb.rocm import HIP, find
+from rocnb.rocm import HIP, SDK, find
 from tests.standin import LATEST, MEASURED, StandIn, build
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -33,6 +34,17 @@ faulthandler.dump_traceback_later(float(sys.argv[2]))
 file = pathlib.Path(sys.argv[1])
 file.with_suffix(".result").write_bytes(pickle.dumps(pickle.loads(file.read_bytes())()))
 """
+_ASK_VERSION = """\
+import ctypes, sys
+parts = [ctypes.c_uint32() for _ in range(3)]
+ctypes.CDLL(sys.argv[1]).rocprofiler_get_version(*map(ctypes.byref, parts))
+print(*(part.value for part in parts), sep=".")
+"""
+
+
+@cache
+def _real_sdk_version():
+    return subprocess.check_output([sys.executable, "-c", _ASK_VERSION, find(SDK)], text=True)
 
 
 @dataclass
@@ -54,6 +66,17 @@ class Rocm:
             Path(environ[name]).mkdir(mode=0o700, exist_ok=True)
         path = [variables.pop("PYTHONPATH", ""), str(REPOSITORY), environ.get("PYTHONPATH")]
         return environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))} | variables
+
+    @property
+    def sdk_version(self):
+        version = self.standin.version if self.standin else _real_sdk_version()
+        return tuple(map(int, version.split(".")))
+
+    def from_sdk(self, *version):
+        """Itself. The test is skipped on an older SDK."""
+        if self.sdk_version < version:
+            pytest.skip(f"it needs rocprofiler-sdk {'.'.join(map(str, version))}")
+        return self
 
     def frameworks(self, torch="at_first_call", bundled=False):
         """Variables under which stand-in frameworks import. A `bundled` torch has a ROCm of its own."""

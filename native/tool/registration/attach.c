@@ -25,9 +25,11 @@ static pthread_mutex_t status_lock = PTHREAD_MUTEX_INITIALIZER;
 static rocnb_status status;
 static char fallback_path[PATH_MAX];
 static _Atomic(void *) library;
-static atomic_bool usable;
+static atomic_bool usable, tracing;
 static bool first_tool;
 static atomic_bool joining_late; /* HSA had started, and the tables that come now are replayed */
+static bool sdk_had_hsa;         /* for another tool, before this one joined */
+static bool chose_intercept_queues;
 static sdk_id tracing_context, last_context;
 
 #define CHANGE_STATUS(change) (pthread_mutex_lock(&status_lock), change, pthread_mutex_unlock(&status_lock))
@@ -48,15 +50,16 @@ void status_rccl_has_peers(void) { CHANGE_STATUS(status.rccl_seen = true); }
 
 bool attach_usable(void) { return usable; }
 
+bool attach_is_tracing(void) { return tracing; }
+
 void attach_trace(bool on) {
     static bool start_failed;
-    static atomic_bool started;
-    if (!usable || (!on && !atomic_exchange(&started, false))) return;
+    if (!usable || (!on && !atomic_exchange(&tracing, false))) return;
     int result = switch_context(tracing_context, on);
     if (!on) return;
     if (start_failed) CHANGE_STATUS(status.failure[0] = 0);
     start_failed = !sdk_check(result, "rocprofiler_start_context");
-    started = !start_failed;
+    tracing = !start_failed;
 }
 
 void attach_after_fork(void) {
@@ -68,12 +71,21 @@ void attach_after_fork(void) {
 }
 
 static void on_hsa(void *tables) {
+    bool replayed = joining_late || status.hsa_seen;
     CHANGE_STATUS((status.hsa_seen = true, status.hsa_started_ns = status.hsa_started_ns ?: now_ns()));
     hsa_started(tables);
-    environment_restore(false);
-    environment_admit_older_tools();
+    if (adoption_start(tables)) CHANGE_STATUS(status.misses_queues = false);
+    if (status.traces_only) barriers_wrap(tables);
+    if (replayed) environment_restore_after_replay();
+    else environment_restore(false), environment_admit_older_tools();
     standalone_hsa_started();
     capture_sdk_ready();
+}
+
+/* From 1.4 the SDK chooses anew whenever a tool joins, and would follow the same queues in both ways. */
+static void keep_intercept_queues(void) {
+    if (chose_intercept_queues && status.hsa_seen && sdk.version >= SDK_1_4)
+        environment_borrow("ROCPROFILER_QUEUE_INTERPOSITION", "0");
 }
 
 /* The SDK calls this after wrapping a table, also one that reached it without passing through this tool. */
@@ -91,24 +103,42 @@ static void on_table(int table, uint64_t version, uint64_t instance, void **tabl
     CHANGE_STATUS(status.hip_version = (uint32_t)version);
     setup_found_hip((uint32_t)version);
     if (!joining_late) doorbells_hip_starting();
+    keep_intercept_queues();
+}
+
+/* Only the SDK's lighter way of following queues reaches those that exist. Nor can an SDK that has taken it
+ * for another tool go back: it would follow no queue at all. */
+static bool needs_light_queues(void) {
+    const char *chosen = getenv("ROCPROFILER_QUEUE_INTERPOSITION");
+    return sdk.version >= SDK_1_3_2 && (status.misses_queues || sdk_had_hsa) &&
+           !(chosen && !strcmp(chosen, "0"));
+}
+
+static void ignore(const sdk_record *record, uint64_t *note) { (void)record, (void)note; }
+
+/* The lighter way steps aside while no context wants queues, and loses the packet that a thread is writing at
+ * that moment. Scratch memory is the cheapest thing that counts as wanting them. */
+static bool keep_following_queues(sdk_id lasting) {
+    return sdk_trace(lasting, SDK_SCRATCH_MEMORY, NULL, 0, ignore);
 }
 
 static int initialize(void *finalize, void *data) {
     (void)finalize, (void)data;
     sdk_id lasting = 0, counting = 0, sampling = 0;
+    bool light = needs_light_queues();
     bool ready = gpus_discover() && SDK_CALL(create_context, &lasting) &&
                  SDK_CALL(create_context, &tracing_context) && SDK_CALL(create_context, &counting) &&
                  SDK_CALL(create_context, &sampling) && code_objects_configure(lasting) &&
                  markers_configure(tracing_context, lasting) && calls_configure(tracing_context, lasting) &&
                  gpu_work_configure(tracing_context) && rccl_configure(lasting) &&
-                 graphs_configure(lasting) && SDK_CALL(start_context, lasting);
+                 graphs_configure(lasting) && (!light || keep_following_queues(lasting)) &&
+                 SDK_CALL(start_context, lasting);
     if (ready) {
-        /* Only the lighter path reaches queues that exist already, from SDK 1.4 on. */
-        if (known_issue("inline_queues", "") && !(joining_late && sdk.version >= SDK_1_4))
-            environment_borrow("ROCPROFILER_QUEUE_INTERPOSITION", "0");
-        counting_prepare(counting, !standalone_has_other_sdk(status.sdk_path));
-        sampling_prepare(sampling);
-        CHANGE_STATUS(status.configured = true);
+        chose_intercept_queues = !light && known_issue("inline_queues", "");
+        if (chose_intercept_queues) environment_borrow("ROCPROFILER_QUEUE_INTERPOSITION", "0");
+        if (!light) counting_prepare(counting, !standalone_has_other_sdk(status.sdk_path));
+        if (!light) sampling_prepare(sampling);
+        CHANGE_STATUS((status.configured = true, status.traces_only = light));
         usable = true;
     }
     last_context = sampling;
@@ -122,12 +152,9 @@ static void finalize(void *data) {
     usable = false;
 }
 
-/* A tool that joins an SDK which has started can do without, as it knows that HSA is up. */
 static bool watch_tables(void) {
     int tables = SDK_HSA_TABLE | SDK_HIP_TABLE | SDK_RCCL_TABLE | SDK_MARKER_TABLE;
-    int result = sdk.at_intercept_table_registration(on_table, tables, NULL);
-    return (result == SDK_LOCKED && joining_late) ||
-           sdk_check(result, "rocprofiler_at_intercept_table_registration");
+    return SDK_CALL(at_intercept_table_registration, on_table, tables, NULL);
 }
 
 EXPORT configure_result *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
@@ -215,7 +242,11 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
     /* Told that a tool took its table, HSA would not look for the older kind of tool. */
     if (!set_table) return hsa;
     if (first && search_is_needless()) force_in(loaded, true);
-    if (hsa && !instance) hsa_before_wrapping(tables[0]);
+    if (hsa && !instance && !sdk_had_hsa && !status.hsa_seen) {
+        hsa_before_wrapping(tables[0]);
+        if (status.traces_only && known_issue("old_queues", "")) adoption_before_wrapping(tables[0]);
+    }
+    if (hsa) keep_intercept_queues();
     int result = set_table(name, version, instance, tables, count);
     if (hsa) environment_restore(false);
     return result;
@@ -223,14 +254,14 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
 
 int rocnb_force(int hsa_has_started, uint32_t hip_version) {
     void *loaded = load_sdk(hip_version);
+    int (*is_initialized)(int *) = loaded ? dlsym(loaded, "rocprofiler_is_initialized") : NULL;
+    int state = 0;
+    sdk_had_hsa = hsa_has_started && is_initialized && is_initialized(&state) == SDK_OK && state;
     joining_late = hsa_has_started;
+    bool has_queues = hsa_has_started && rocnb_queues_may_exist();
+    CHANGE_STATUS(status.misses_queues = has_queues);
     int result = loaded ? force_in(loaded, search_is_needless()) : -1;
-    if (joining_late && usable && sdk.version >= SDK_1_4 && !status.hsa_seen) {
-        char path[PATH_MAX];
-        if (library_mapped("librccl.so", path)) rccl_started(true);
-        on_hsa(NULL);
-    }
-    if (joining_late) late_names_enable();
+    if (status.misses_queues) late_names_enable();
     joining_late = false;
     if (!usable) {
         others_may_listen = true;

@@ -11,16 +11,6 @@ enum { MAX_QUEUES = 1024, INVALID_PACKET = 1, RETRY_NS = 50 * 1000 };
 /* A kernel may be waiting for this very thread. One more packet a second does not make a pile. */
 static const int64_t PATIENCE_NS = 1000000000;
 
-struct hsa_queue {
-    uint32_t type, features;
-    struct {
-        _Atomic uint8_t type;
-        uint8_t rest[63];
-    } *ring;
-    uint64_t doorbell;
-    uint32_t size;
-};
-
 static struct {
     _Atomic(hsa_queue *) queue;
     _Atomic uint64_t doorbell;

@@ -19,6 +19,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool was_unset[LENGTH(set_by_sdk)];
 static const char *borrowed[8];
 static size_t borrowed_count;
+static bool finished;
 
 __attribute__((constructor)) static void remember(void) {
     for (size_t i = 0; i < LENGTH(set_by_sdk); i++) was_unset[i] = !getenv(set_by_sdk[i].name);
@@ -39,7 +40,6 @@ void environment_admit_older_tools(void) {
 }
 
 void environment_restore(bool hsa_has_started) {
-    static bool finished;
     pthread_mutex_lock(&lock);
     while (borrowed_count) unsetenv(borrowed[--borrowed_count]);
     for (size_t i = hsa_has_started ? 0 : 1; !finished && i < LENGTH(set_by_sdk); i++) {
@@ -48,4 +48,12 @@ void environment_restore(bool hsa_has_started) {
     }
     finished |= hsa_has_started && attach_usable();
     pthread_mutex_unlock(&lock);
+}
+
+/* The SDK sets its variables again each time that it is handed HSA's table. */
+void environment_restore_after_replay(void) {
+    pthread_mutex_lock(&lock);
+    finished = false;
+    pthread_mutex_unlock(&lock);
+    environment_restore(true);
 }

@@ -22,7 +22,7 @@ void **hsa_entry(void *tables, enum hsa_function function) {
 
 void hsa_wrap(void *tables, enum hsa_function function, void *wrapper, void *next) {
     void **entry = hsa_entry(tables, function), **kept = next;
-    if (!entry || *kept) return;
+    if (!entry || (*kept && *kept != *entry)) return;
     *kept = *entry;
     *entry = wrapper;
 }
@@ -114,15 +114,18 @@ void hsa_await_handlers(void) {
     }
 }
 
-int hsa_gpu_holding(const void *address) {
+int hsa_gpu_of_agent(uint64_t agent) {
     enum { DRIVER_NODE_ID = 0xA004 };
+    uint32_t node;
+    return get_agent_info && !get_agent_info(agent, DRIVER_NODE_ID, &node) ? gpu_of_node(node) : -1;
+}
+
+int hsa_gpu_holding(const void *address) {
     struct {
         uint32_t size, type;
         uint64_t unused[4], owner;
     } memory = {.size = sizeof memory};
-    uint32_t node;
-    bool found = get_pointer_info && get_agent_info &&
-                 !get_pointer_info(address, &memory, NULL, NULL, NULL) && memory.type && memory.owner &&
-                 !get_agent_info(memory.owner, DRIVER_NODE_ID, &node);
-    return found ? gpu_of_node(node) : -1;
+    bool found = get_pointer_info && !get_pointer_info(address, &memory, NULL, NULL, NULL) && memory.type &&
+                 memory.owner;
+    return found ? hsa_gpu_of_agent(memory.owner) : -1;
 }

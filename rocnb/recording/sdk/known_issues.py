@@ -15,7 +15,7 @@ from rocnb.recording.sdk import binding
 
 SWITCH = "ROCNB_WORKAROUNDS"
 FIRST_UNKNOWN_SDK = 10500
-FIRST_SDK_TO_JOIN_LATE = 10400
+FIRST_SDK_TO_JOIN_LATE = 10302
 _HIGHEST_COUNTED_NODE = 62
 
 
@@ -85,7 +85,21 @@ _ROWS = (
         "ROCm 7.14 and later",
         range(10302, 20000),
         "The SDK's lighter way of following queues cannot count kernels, and can hang.",
-        "rocnb selects the older way, unless you set ROCPROFILER_QUEUE_INTERPOSITION.",
+        "rocnb selects the older way, unless it is loaded late or you set ROCPROFILER_QUEUE_INTERPOSITION.",
+    ),
+    KnownIssue(
+        "old_queues",
+        "ROCm 7.14 and later",
+        range(FIRST_SDK_TO_JOIN_LATE, FIRST_UNKNOWN_SDK),
+        "A profiler that is loaded after the GPU is in use misses the streams and kernels of that time.",
+        "rocnb shows them to the SDK, unless another profiler or PyTorch had loaded the SDK.",
+    ),
+    KnownIssue(
+        "barrier_deadlock",
+        "ROCm 7.14 to 10.1",
+        range(FIRST_SDK_TO_JOIN_LATE, 10402),
+        "After a late start, tracing a graph whose branches wait for each other can hang the GPU.",
+        "In a capture, the launch waits at each such place until the GPU has got there.",
     ),
     KnownIssue(
         "counting_backlog",
@@ -155,7 +169,7 @@ _ROWS = (
     ),
     KnownIssue(
         "late_start",
-        "ROCm 6.4 to 10.0.0",
+        "ROCm 6.4 to 7.13",
         range(600, FIRST_SDK_TO_JOIN_LATE),
         "A profiler that is loaded after the GPU is in use misses the GPU's work.",
         "Run `%load_ext rocnb` first. It says so if it came too late.",

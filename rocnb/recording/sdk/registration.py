@@ -67,9 +67,13 @@ def setup(
         workers.keep(bool(children))
     if rocm.machine_unavailable_reason():
         return
+    if not state.armed and runtimes.hsa_has_started() and binding.library().rocnb_queues_may_exist():
+        _arm()  # Asked for first, counting or sampling would keep the SDK from those queues.
     if pc_sampling:
         settings.sampling_interval = int(pc_sampling_interval or 0) or settings.sampling_interval
         want_sampling()
+    if counters:
+        refuse_late_counting()
     if counters and not binding.status().sdk_version and rocm.find(rocm.SDK):
         prepare_counting()
         binding.library().rocnb_want_counting()
@@ -128,10 +132,18 @@ def too_late() -> Notice | None:
         return None
     if found := unavailable_reason():
         return found
-    if binding.status().sdk_version >= known_issues.FIRST_SDK_TO_JOIN_LATE:
+    status = binding.status()
+    if not status.misses_queues:
         return None
-    message = "The GPU was in use before rocnb was loaded, so captures will miss the streams used so far."
+    # Another profiler may have shown them to the SDK.
+    verb = "may" if status.traces_only else "will"
+    message = f"The GPU was in use before rocnb was loaded, so captures {verb} miss the streams used so far."
     return Notice("loaded_late", message, RESTART)
+
+
+def refuse_late_counting() -> None:
+    if binding.status().traces_only:
+        raise Error(f"Counters cannot be collected: the GPU was in use before rocnb was loaded. {RESTART}")
 
 
 def init_hip() -> None:

@@ -157,6 +157,8 @@ typedef struct {
     uint8_t hsa_seen;
     uint8_t rccl_seen; /* with a communicator of several ranks */
     uint8_t sampling_configured;
+    uint8_t misses_queues; /* HSA had queues when the tool joined, and the SDK could not be shown them */
+    uint8_t traces_only;   /* it joined late, and the SDK now cannot count or sample */
     int64_t hsa_started_ns;
     char sdk_path[1024];
     char failure[512]; /* the first thing that went wrong with tracing */
@@ -178,6 +180,7 @@ typedef struct {
     uint8_t legacy_ranges_missed;
     char counting_failure[255];
     rocnb_status status;
+    uint64_t barrier_waits; /* times that a launch was held up, lest the SDK hang the GPU */
 } rocnb_header;
 
 typedef struct {
@@ -201,6 +204,8 @@ void rocnb_set_up(const char *lines);
 void rocnb_register_tool(const char *sdk_path);
 void rocnb_want_sampling(uint64_t interval);
 void rocnb_want_counting(void);
+/* HSA must have started. */
+int rocnb_queues_may_exist(void);
 /* For a process whose runtimes have started. Gives the SDK's status code. */
 int rocnb_force(int hsa_has_started, uint32_t hip_version);
 void rocnb_read_status(rocnb_status *status);

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from rocnb import units
 from rocnb.errors import Notice
 from rocnb.model.hip_api import Call, call_kind
 from rocnb.model.tables import Tables
 from rocnb.recording.sdk import binding
 from rocnb.recording.sdk.known_issues import FIRST_UNKNOWN_SDK, KNOWN_ISSUES
+from rocnb.recording.sdk.registration import RESTART
 
 
-def version_notices(tables: Tables, status: Any) -> Iterator[Notice]:
+def version_notices(tables: Tables, header: Any) -> Iterator[Notice]:
+    status = header.status
     if status.sdk_version >= FIRST_UNKNOWN_SDK and status.configured:
         yield Notice(
             "newer_sdk",
@@ -22,6 +25,14 @@ def version_notices(tables: Tables, status: Any) -> Iterator[Notice]:
     graphs, sq = KNOWN_ISSUES["graph_overhead"], KNOWN_ISSUES["harvested_sq_counters"]
     if graphs.applies(status) and _launched_a_graph(tables):
         yield Notice(graphs.name, f"{graphs.releases}: {graphs.problem}", graphs.answer)
+    if header.barrier_waits:
+        yield Notice(
+            graphs.name,
+            "As rocnb was loaded late, it had to make launches wait for the GPU "
+            f"{units.plural(header.barrier_waits, 'time')}, where the branches of a graph meet. "
+            "That added idle time.",
+            RESTART,
+        )
     if tables.rows("counters") and _counted_sq_on(tables, _gpus_with(tables, sq.name, status)):
         yield Notice(sq.name, f"{sq.releases}: {sq.problem}", sq.answer)
 

@@ -67,11 +67,12 @@ class Kernel:
 
 
 @contextmanager
-def jupyter(tmp_path_factory, setup="", **variables):
-    """rocnb is loaded first, and the kernel has to end well."""
+def jupyter(tmp_path_factory, setup="", loaded=True, **variables):
+    """rocnb is `loaded` first, and the kernel has to end well."""
     folder = tmp_path_factory.mktemp("framework")
     with notebook(Rocm(None, folder), **variables) as book:
-        book.run(f"%load_ext rocnb\nimport rocnb\n{setup}")
+        if loaded:
+            book.run(f"%load_ext rocnb\nimport rocnb\n{setup}")
         yield Kernel(book, folder)
         assert book.shut_down()[0] == 0
 

@@ -66,12 +66,17 @@ def test_orders_that_work_for_everyone(rocm, order, torch, other_profiler):
 
 
 @pytest.mark.parametrize("order", ["import torch, setup", "use jax, setup", "import triton.profiler, setup"])
-def test_orders_that_lock_rocnb_out(rocm, order):
+def test_orders_that_lock_rocnb_out_before_sdk_1_4(rocm, order):
+    lets_in = rocm.sdk_version >= (1, 4)
+
     def program():
         p = follow(order)
         hip.synchronize()  # The SDK can crash at exit under a kernel that another tool traces.
-        assert codes(p) == ["locked_out"] and not p.meta.gpu_traced
-        assert "%load_ext rocnb" in p.notices[0].remedy
+        if lets_in:
+            assert_sound(p, {1: 3})
+        else:
+            assert codes(p) == ["locked_out"] and not p.meta.gpu_traced
+            assert "%load_ext rocnb" in p.notices[0].remedy
 
     run(rocm, program, torch="at_import")
 

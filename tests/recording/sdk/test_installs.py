@@ -13,7 +13,7 @@ from rocnb import rocm as finding
 from rocnb.demo import hip
 from rocnb.recording.sdk import registration
 from tests.recording.gpu_programs import NOTHING, assert_sound, captured, codes, launch, warm_up
-from tests.standin import ANYTIME, build
+from tests.standin import build
 
 
 def on(*versions):
@@ -198,20 +198,6 @@ def test_wsl_is_named(standin):
     assert "WSL" in notice.message and "--device" not in notice.remedy
 
 
-@on(ANYTIME)
-def test_from_sdk_1_4_queues_and_kernels_that_exist_are_traced(standin):
-    def program():
-        launch()
-        hip.synchronize()
-        rocnb.setup()
-        assert registration.too_late() is None
-        p = captured(3)
-        assert_sound(p, {1: 3})
-        assert set(p.dispatches.kernel) == {NOTHING}
-
-    standin.run(program)
-
-
 def test_kernels_that_were_loaded_before_rocnb_are_named_by_their_launch(rocm):
     def program():
         kernels, data = demo.kernels(), hip.Buffer(1024)
@@ -224,13 +210,13 @@ def test_kernels_that_were_loaded_before_rocnb_are_named_by_their_launch(rocm):
                 kernels["relu"](1, 128, data, stream=stream)
         return p
 
-    p = rocm.run(program)
+    p = rocm.run(program, ROCNB_WORKAROUNDS=0)  # Otherwise the SDK is shown their code.
     if not p.meta.gpu_traced and not rocm.standin:
         pytest.skip("this SDK cannot start late")
     assert list(p.dispatches.kernel) == [NOTHING, "relu(float*)"] * 2 and p.notices == []
 
 
-@on("1.1.0", "1.3.2")
+@on("1.1.0", "1.2.1")
 def test_an_older_sdk_is_known_to_be_too_late_at_once(standin):
     def program(late):
         if late:

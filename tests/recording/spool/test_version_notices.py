@@ -68,4 +68,4 @@ def test_loading_the_extension_too_late_says_so(rocm):
         return printed.getvalue(), rocnb.recording.sdk.binding.status().sdk_version
 
     printed, version = rocm.run(program)
-    assert ("before rocnb was loaded" in printed) == (version < 10400)
+    assert ("before rocnb was loaded" in printed) == (version < 10302)

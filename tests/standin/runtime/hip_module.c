@@ -77,8 +77,7 @@ static struct code *read_image(const char *image) {
 /* Announced once for each GPU, to whoever listens at that moment. */
 void load_on(struct code *code, int device) {
     HOLD(mutex);
-    if (!code->loaded[device] && gpu_hooks()) gpu_hooks()->load(code, device);
-    code->loaded[device] = true;
+    if (!code->loaded[device]) code->loaded[device] = gpu_load(code, device);
 }
 
 static struct kernel *find_kernel(struct code *code, const char *name) {
@@ -116,7 +115,7 @@ EXPORT const char *hipKernelNameRef(const struct kernel *kernel) {
 EXPORT int hipModuleUnload(struct code *code) {
     API(hipModuleUnload, );
     for (int device = 0; device < GPUS; device++)
-        if (code->traced_id[device]) gpu_hooks()->unload(code, device);
+        if (code->loaded[device]) gpu_unload(code->loaded[device]);
     memset(code->image, 0xdd, code->image_size);
     for (size_t i = 0; i < code->kernel_count; i++) free(code->kernels[i].name);
     free(code->kernels);

@@ -13,7 +13,6 @@ struct pending {
 
 static struct queue {
     hsa_queue *ring;
-    const struct hooks *hooks; /* those of the moment of creation: the SDK adopts no older queue */
     uint64_t free_at;
     int unreported_copies;
     struct work *_Atomic left_waiting;
@@ -114,8 +113,7 @@ EXPORT const struct hooks *gpu_hooks(void) { return table.hooks; }
 
 EXPORT void gpu_create_queue(int device, int queue) {
     HOLD(mutex);
-    if (!queues[device][queue].ring)
-        queues[device][queue] = (struct queue){.ring = ring_create(device), .hooks = table.hooks};
+    if (!queues[device][queue].ring) queues[device][queue].ring = ring_create(device);
 }
 
 static void schedule(struct work *work) {
@@ -149,7 +147,8 @@ static void report_later(const struct work *work) {
 
 static void process(struct work work) {
     struct queue *queue = &queues[work.device][work.queue];
-    const struct hooks *hooks = work.type == COPY || table.adopts_old_queues ? table.hooks : queue->hooks;
+    if (work.type == KERNEL) table.api.core->queue_add_write_index(queue->ring, 1);
+    const struct hooks *hooks = work.type == COPY || queue->ring->is_followed ? table.hooks : NULL;
     if (hooks) hooks->enqueue(&work);
     schedule(&work);
     if (work.type == KERNEL) ring_write(queue->ring, work.end, !work.is_batched);

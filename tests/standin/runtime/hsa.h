@@ -10,6 +10,8 @@ extern int (*hsa_device_of)(const void *address);
 void hsa_fill_table(struct table *table);
 hsa_queue *ring_create(int device);
 void ring_write(hsa_queue *queue, uint64_t end, bool rings_doorbell);
+struct executable *gpu_load(struct code *code, int device);
+void gpu_unload(struct executable *executable);
 int hsa_init(void);
 bool gpu_is_usable(void);
 const struct hooks *gpu_hooks(void);

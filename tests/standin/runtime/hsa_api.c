@@ -14,6 +14,7 @@ static atomic_int free_events = DRIVER_EVENTS, polled_signals;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct core_api core;
 static struct amd_api amd;
+static struct executable *executables;
 
 /* A signal's handle is odd if it has one of the driver's events, and otherwise HSA has to poll it. */
 static int create_signal(int64_t value UNUSED, uint32_t count UNUSED, const void *consumers UNUSED,
@@ -34,11 +35,12 @@ EXPORT void hsa_watch_signal(uint64_t signal) { polled_signals += !(signal & 1);
 /* While there are any, the real HSA spins on a core. */
 EXPORT int standin_polled_signals(void) { return polled_signals; }
 
-static int create_queue(uint64_t agent UNUSED, uint32_t size, uint32_t type UNUSED, void *callback UNUSED,
+static int create_queue(uint64_t agent, uint32_t size, uint32_t type UNUSED, void *callback UNUSED,
                         void *data UNUSED, uint32_t private_bytes UNUSED, uint32_t group_bytes UNUSED,
                         hsa_queue **queue) {
     struct ring *ring = &rings[ring_count++];
-    ring->queue = (hsa_queue){.packets = calloc(size, 64), .doorbell = (uintptr_t)ring, .size = size};
+    ring->queue =
+        (hsa_queue){.packets = calloc(size, 64), .doorbell = (uintptr_t)ring, .size = size, .agent = agent};
     for (uint32_t i = 0; i < size; i++) ring->queue.packets[i].header = INVALID_PACKET;
     uint64_t signal;
     create_signal(0, 0, NULL, 0, &signal);
@@ -74,6 +76,70 @@ static void ring_doorbell(uint64_t doorbell, int64_t value UNUSED) {
 
 static void intercept(hsa_queue *queue) { ((struct ring *)queue)->is_intercepted = true; }
 
+static uint64_t add_write_index(hsa_queue *queue, uint64_t count UNUSED) {
+    HOLD(mutex);
+    return ((struct ring *)queue)->written;
+}
+
+static int freeze(struct executable *executable, const char *options UNUSED) {
+    HOLD(mutex);
+    for (struct executable *it = executables; it; it = it->next)
+        if (it == executable) return 0x1012;
+    executable->next = executables;
+    executables = executable;
+    return 0;
+}
+
+static int destroy_executable(struct executable *executable) {
+    HOLD(mutex);
+    struct executable **link = &executables;
+    while (*link != executable) link = &(*link)->next;
+    *link = executable->next;
+    free(executable);
+    return 0;
+}
+
+static int iterate_executables(int (*visit)(struct executable *, void *), void *data) {
+    HOLD(mutex);
+    for (struct executable *it = executables; it; it = it->next) visit(it, data);
+    return 0;
+}
+
+/* Only where its image is, and its size. */
+static int get_code_info(struct executable *executable, int attribute, uint64_t *value) {
+    return *value = attribute == 5 ? (uintptr_t)executable->code->image : executable->code->image_size, 0;
+}
+
+static int get_extension_table(uint16_t extension, uint16_t major UNUSED, size_t bytes,
+                               struct loader_api *loader) {
+    if (extension != 0x201 || bytes < sizeof *loader) return 0x1001;
+    *loader = (struct loader_api){.get_code_info = get_code_info, .iterate_executables = iterate_executables};
+    return 0;
+}
+
+EXPORT int hsa_system_get_major_extension_table(uint16_t extension, uint16_t major, size_t bytes,
+                                                struct loader_api *loader) {
+    return core.get_extension_table(extension, major, bytes, loader);
+}
+
+/* Only whether it is frozen. */
+EXPORT int hsa_executable_get_info(struct executable *executable UNUSED, int attribute, int *state) {
+    return attribute == 2 ? *state = 1, 0 : 0x1001;
+}
+
+EXPORT int hsa_amd_queue_get_info(hsa_queue *queue, int attribute, uint64_t *agent) {
+    return attribute ? 0x1001 : (*agent = queue->agent, 0);
+}
+
+EXPORT struct executable *gpu_load(struct code *code, int device) {
+    struct executable *executable = malloc(sizeof *executable);
+    *executable = (struct executable){code, device, NULL};
+    core.executable_freeze(executable, NULL);
+    return executable;
+}
+
+EXPORT void gpu_unload(struct executable *executable) { core.executable_destroy(executable); }
+
 static int shut_down(void) { return hsa_went_down = true, 0; }
 
 void hsa_fill_table(struct table *table) {
@@ -84,6 +150,10 @@ void hsa_fill_table(struct table *table) {
                              .queue_create = create_queue,
                              .queue_destroy = destroy_queue,
                              .queue_load_read_index = load_read_index,
+                             .queue_add_write_index = add_write_index,
+                             .executable_destroy = destroy_executable,
+                             .executable_freeze = freeze,
+                             .get_extension_table = get_extension_table,
                              .signal_destroy = destroy_signal,
                              .signal_store_screlease = ring_doorbell};
     amd = (struct amd_api){.version = {major, setting("STANDIN_HSA_TABLE_BYTES", amd_bytes)},
@@ -96,7 +166,7 @@ void hsa_fill_table(struct table *table) {
 
 hsa_queue *ring_create(int device) {
     hsa_queue *queue;
-    core.queue_create(device, RING_PACKETS, 0, NULL, NULL, 0, 0, &queue);
+    core.queue_create(LOGICAL_NODE(device), RING_PACKETS, 0, NULL, NULL, 0, 0, &queue);
     return queue;
 }
 

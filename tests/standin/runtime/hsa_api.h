@@ -16,10 +16,25 @@ typedef struct {
     } *packets;
     uint64_t doorbell;
     uint32_t size, reserved;
+    uint64_t agent;
+    atomic_bool is_followed; /* the SDK's: it saw the queue being made */
 } hsa_queue;
+
+struct executable {
+    struct code *code;
+    int device;
+    struct executable *next;
+};
 
 typedef int create_queue_function(uint64_t agent, uint32_t size, uint32_t type, void *callback, void *data,
                                   uint32_t private_bytes, uint32_t group_bytes, hsa_queue **);
+
+struct loader_api {
+    void *functions_0_to_3[4];
+    int (*get_code_info)(struct executable *, int attribute, uint64_t *value);
+    void *create_reader;
+    int (*iterate_executables)(int (*visit)(struct executable *, void *), void *data);
+};
 
 struct core_api {
     table_version version;
@@ -31,10 +46,18 @@ struct core_api {
     int (*queue_destroy)(hsa_queue *);
     void *queue_inactivate;
     uint64_t (*queue_load_read_index)(hsa_queue *);
-    void *functions_12_to_37[26];
+    void *functions_12_to_23[12];
+    uint64_t (*queue_add_write_index)(hsa_queue *, uint64_t);
+    void *functions_25_to_37[13];
     int (*signal_destroy)(uint64_t);
     void *functions_39_to_41[3];
     void (*signal_store_screlease)(uint64_t, int64_t);
+    void *functions_43_to_83[41];
+    int (*executable_destroy)(struct executable *);
+    void *executable_load_code_object;
+    int (*executable_freeze)(struct executable *, const char *options);
+    void *functions_87_to_97[11];
+    int (*get_extension_table)(uint16_t extension, uint16_t major, size_t bytes, struct loader_api *);
 };
 
 struct amd_api {

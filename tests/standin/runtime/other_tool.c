@@ -1,5 +1,5 @@
-/* Somebody else's profiler, which counts dispatches. If EXPORTED it waits to be found, as Kineto and
- * rocprofv3 do; otherwise it forces itself in when loaded, as JAX and Proton do. */
+/* Somebody else's profiler, which counts dispatches and listens to HIP's calls. If EXPORTED it waits to be
+ * found, as Kineto and rocprofv3 do; otherwise it forces itself in when loaded, as JAX and Proton do. */
 #include "common.h"
 
 int rocprofiler_force_configure(void *);
@@ -16,11 +16,15 @@ static void count(callback_record record, uint64_t *own UNUSED, void *data UNUSE
     dispatches += record.operation == KERNEL_DISPATCH_ENQUEUE && record.phase == CALLBACK_PHASE_ENTER;
 }
 
+static void ignore(callback_record record UNUSED, uint64_t *own UNUSED, void *data UNUSED) {}
+
 static int initialize(void *finalize UNUSED, void *data UNUSED) {
     uint64_t context = 0;
     dispatches = 0;
     rocprofiler_create_context(&context);
     rocprofiler_configure_callback_tracing_service(context, CALLBACK_TRACING_KERNEL_DISPATCH, NULL, 0, count,
+                                                   NULL);
+    rocprofiler_configure_callback_tracing_service(context, CALLBACK_TRACING_HIP_RUNTIME_API, NULL, 0, ignore,
                                                    NULL);
     return rocprofiler_start_context(context);
 }

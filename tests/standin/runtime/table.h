@@ -36,7 +36,7 @@ struct code {
     void *image;
     size_t image_size, load_size, kernel_count;
     struct kernel *kernels;
-    bool loaded[GPUS];
+    struct executable *loaded[GPUS];
     uint64_t traced_id[GPUS]; /* the SDK's */
 };
 
@@ -57,7 +57,6 @@ struct work {
 struct hooks {
     void (*enter)(struct call *), (*leave)(struct call *);
     void (*enqueue)(struct work *), (*scheduled)(struct work *), (*complete)(struct work *);
-    void (*load)(struct code *, int device), (*unload)(struct code *, int device);
     void (*allocate)(int operation, int device, void *address, size_t bytes);
 };
 
@@ -69,7 +68,6 @@ struct table {
     void (*watch_signal)(uint64_t signal);
     void (*intercept)(hsa_queue *);
     atomic_bool is_slowly_reporting;
-    bool adopts_old_queues; /* the SDK's */
 };
 
 int rocprofiler_register_library_api_table(const char *name, void *import, uint32_t version, void **tables,

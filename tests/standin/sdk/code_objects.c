@@ -7,13 +7,16 @@
 struct loaded {
     struct code *code;
     int device;
+    uint64_t image, image_size;
     LIST_ENTRY(loaded) link;
 };
 
 static LIST_HEAD(, loaded) all_loaded;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static void announce(struct code *code, int device, int phase) {
+static void announce(const struct loaded *loaded, int phase) {
+    struct code *code = loaded->code;
+    int device = loaded->device;
     struct audience audience;
     if (!gather(&audience, CALLBACK_TRACING_CODE_OBJECT, ANY_OPERATION)) return;
     uint64_t id = code->traced_id[device], base = 0x7e0000000000 + (id << 24);
@@ -28,8 +31,8 @@ static void announce(struct code *code, int device, int phase) {
                                .load_size = code->load_size,
                                .load_delta = base,
                                .storage_type = CODE_OBJECT_STORAGE_TYPE_MEMORY,
-                               .memory_base = (uintptr_t)code->image,
-                               .memory_size = code->image_size};
+                               .memory_base = loaded->image,
+                               .memory_size = loaded->image_size};
     if (phase == CALLBACK_PHASE_LOAD) call_back(&audience, CODE_OBJECT_LOAD, phase, &object);
     for (struct kernel *it = code->kernels; it < code->kernels + code->kernel_count; it++) {
         symbol_data symbol = {.size = sizeof symbol,
@@ -50,20 +53,20 @@ static void announce(struct code *code, int device, int phase) {
     if (phase == CALLBACK_PHASE_UNLOAD) call_back(&audience, CODE_OBJECT_LOAD, phase, &object);
 }
 
-void load_hook(struct code *code, int device) {
+void load_hook(struct code *code, int device, uint64_t image, uint64_t image_size) {
     static uint64_t last_object, last_kernel;
     struct loaded *new = malloc(sizeof *new);
-    *new = (struct loaded){.code = code, .device = device};
+    *new = (struct loaded){.code = code, .device = device, .image = image, .image_size = image_size};
     HOLD(mutex);
     LIST_INSERT_HEAD(&all_loaded, new, link);
     code->traced_id[device] = ++last_object;
     for (size_t i = 0; i < code->kernel_count; i++) code->kernels[i].traced_id[device] = ++last_kernel;
     note_code_load(device);
-    announce(code, device, CALLBACK_PHASE_LOAD);
+    announce(new, CALLBACK_PHASE_LOAD);
 }
 
 static void unload(struct loaded *loaded) {
-    announce(loaded->code, loaded->device, CALLBACK_PHASE_UNLOAD);
+    announce(loaded, CALLBACK_PHASE_UNLOAD);
     LIST_REMOVE(loaded, link);
     free(loaded);
 }

@@ -27,8 +27,8 @@ static configure_function *forced;
 static atomic_int libraries_searched;
 bool logs_warnings;
 
-static const struct hooks hooks = {enter_hook,    leave_hook, enqueue_hook, scheduled_hook,
-                                   complete_hook, load_hook,  unload_hook,  allocate_hook};
+static const struct hooks hooks = {enter_hook,     leave_hook,    enqueue_hook,
+                                   scheduled_hook, complete_hook, allocate_hook};
 
 /* STANDIN_FAIL lists `function` or `function:status`, with commas between. */
 int injected_failure(const char *function) {
@@ -155,9 +155,9 @@ EXPORT int rocprofiler_force_configure(configure_function *configure) {
 }
 
 static void choose_queue_path(void) {
-    if (hsa) return;
     bool light = SDK_VERSION >= 10302 && setting("ROCPROFILER_QUEUE_INTERPOSITION", 1);
     EACH_CONTEXT(it) light &= !it->choose_counters && !it->samples;
+    if (hsa && light != has_light_queues) die("queues are now followed in both ways, or in neither");
     has_light_queues = light;
 }
 
@@ -177,8 +177,7 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
         setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0", 0);
         choose_queue_path();
         hsa = table;
-        wrap_queue_creation(&table->api);
-        table->adopts_old_queues = SDK_VERSION >= 10401 && has_light_queues;
+        wrap_hsa(&table->api);
     }
     table->hooks = &hooks;
     for (size_t i = 0; i < COUNT(types); i++)

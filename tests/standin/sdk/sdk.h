@@ -70,7 +70,7 @@ void wait_for_switches(void);
 uint64_t external_id(struct context *context, int request_kind, int operation, uint64_t internal);
 
 /* queues.c */
-void wrap_queue_creation(struct hsa_api *api);
+void wrap_hsa(struct hsa_api *api);
 
 /* buffer.c */
 struct buffer *find_buffer(uint64_t id);
@@ -89,7 +89,8 @@ void call_back(struct audience *audience, int operation, int phase, const void *
 void enter_hook(struct call *), leave_hook(struct call *);
 void enqueue_hook(struct work *), scheduled_hook(struct work *), complete_hook(struct work *);
 void allocate_hook(int operation, int device, void *address, size_t bytes);
-void load_hook(struct code *, int device), unload_hook(struct code *, int device), unload_everything(void);
+void load_hook(struct code *, int device, uint64_t image, uint64_t image_size);
+void unload_hook(struct code *, int device), unload_everything(void);
 
 /* agents.c: the hidden GPU comes first, so that no GPU's position is its HIP number. */
 #define AGENT_OF(device) ((device) == HOST ? FIRST_AGENT : FIRST_AGENT + 2u + (device))

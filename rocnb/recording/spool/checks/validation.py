@@ -23,7 +23,7 @@ def notices(
     tables: Tables, spool: Spool, manifest: dict[str, Any], died: bool, unseen: int
 ) -> Iterator[Notice]:
     yield from _of_the_tool(spool)
-    yield from version_notices(tables, spool.header.status)
+    yield from version_notices(tables, spool.header)
     yield from _of_the_spool(spool)
     unfinished = {
         name: int((spool.records[kind]["end_ns"] == 0).sum())
