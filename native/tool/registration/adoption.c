@@ -135,9 +135,10 @@ void adoption_before_wrapping(void *tables) {
     hsa_wrap(tables, HSA_GET_MAJOR_EXTENSION_TABLE, get_extension_beneath, &hsa_get_extension);
 }
 
-/* A queue is met when a place in it is first asked for, and so before its next packet. */
+/* A queue is met when a place in it is first asked for, and so before its next packet. That may be as HIP
+ * drains it at exit, when the SDK is gone. */
 static void adopt(hsa_queue *queue) {
-    if (is_known(queue)) return;
+    if (is_known(queue) || !attach_usable()) return;
     pthread_mutex_lock(&queue_lock);
     if (!is_known(queue)) {
         uint64_t agent;

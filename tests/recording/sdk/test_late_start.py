@@ -213,6 +213,21 @@ def test_a_graph_that_forks_does_not_hang_and_the_waits_are_told(late):
     late.run(program)
 
 
+@only_real
+@pytest.mark.parametrize("afterwards", ["nothing", "launches", "a capture, then launches"])
+def test_the_process_ends_well_with_work_that_it_never_waited_for(late, afterwards):
+    def program():
+        launch()
+        printed = load_extension()
+        if "capture" in afterwards:
+            assert_sound(captured(3), {1: 3})
+        for stream in (None, hip.Stream()) if "launches" in afterwards else ():
+            launch(50, stream=stream)
+        return printed
+
+    assert late.run(program) == ""
+
+
 def test_threads_go_on_launching_while_rocnb_loads_and_captures_begin_and_end(late):
     def program():
         done, started = threading.Event(), threading.Barrier(3)
