@@ -100,6 +100,9 @@ def _this_process() -> Check:
         return Check("This kernel", "bad", failure)
     if late := registration.too_late():
         return Check("This kernel", "note", late.message, late.remedy)
+    if status.traces_only:
+        message = "attached after the GPU was in use, so it can trace but not count or sample"
+        return Check("This kernel", "note", message, registration.RESTART)
     return Check(
         "This kernel", "good", "attached" if status.hsa_seen else "will attach when the GPU is first used"
     )

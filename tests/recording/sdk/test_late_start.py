@@ -16,6 +16,7 @@ import pytest
 import rocnb
 from rocnb import demo
 from rocnb.demo import hip
+from rocnb.doctor import checks
 from rocnb.recording.sdk import binding
 from rocnb.recording.sdk.known_issues import KNOWN_ISSUES
 from tests.recording import programs
@@ -119,6 +120,7 @@ def test_counters_and_sampling_are_refused_and_tracing_goes_on(late):
             with pytest.raises(rocnb.Error, match=r"before.*Restart the kernel"):
                 captured(**asked)
         assert_sound(captured(3), {1: 3})
+        assert "not count or sample" in str(checks._this_process())
 
     late.run(program)
 
