@@ -238,7 +238,7 @@ const message_form *message_form_of(const char *function);
 /* It may call RCCL, and so must not be inside the spool. */
 rocnb_transfer message_of(const message_form *form, const void *arguments);
 
-/* hsa.c, doorbells.c, adoption.c, barriers.c */
+/* hsa.c, doorbells.c, old_queues.c, old_code.c, barriers.c, queue_settings.c */
 
 /* Places in HSA's core table, and from HSA_AMD on in the table of AMD's extensions. */
 enum hsa_function {
@@ -276,6 +276,17 @@ typedef struct {
     uint32_t size;
 } hsa_queue;
 
+typedef struct {
+    uint16_t version, flags;
+    uint8_t engine;
+    uint32_t bytes, priority;
+    void *callback, *data;
+    hsa_queue *queue;
+    const uint32_t *cu_mask; /* from here on, as for a compute queue */
+    uint32_t type, private_bytes, cu_mask_bits, rest[9];
+} hsa_queue_description;
+
+typedef int hsa_create_queues(uint64_t agent, hsa_queue_description *, uint32_t count);
 typedef int hsa_create_queue(uint64_t, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, hsa_queue **);
 
 /* NULL if the table is of an unknown version, or too short. */
@@ -291,11 +302,18 @@ int hsa_gpu_of_agent(uint64_t agent);
 int hsa_gpu_holding(const void *address);
 void doorbells_hip_starting(void);
 void doorbells_wrap(void *tables);
-void adoption_before_wrapping(void *tables);
+void old_queues_before_wrapping(void *tables);
 /* Gives whether the SDK will follow the queues that exist already. */
-bool adoption_start(void *tables);
-bool adoption_is_offering_code(void);
+bool old_queues_start(void *tables);
+void old_code_before_wrapping(void *tables);
+bool old_code_can_be_offered(void);
+void old_code_offer(void *tables);
+bool old_code_is_being_offered(void);
+void old_code_announce(void);
+/* The code that is loaded now is never unloaded. */
+void old_code_keep_loaded(void *tables);
 void barriers_wrap(void *tables);
+void queue_settings_wrap(void *tables);
 
 /* ranges.c */
 

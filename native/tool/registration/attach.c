@@ -30,7 +30,7 @@ static bool first_tool;
 static atomic_bool joining_late; /* HSA had started, and the tables that come now are replayed */
 static bool sdk_had_hsa;         /* for another tool, before this one joined */
 static bool chose_intercept_queues;
-static sdk_id tracing_context, last_context;
+static sdk_id lasting_context, tracing_context, last_context;
 
 #define CHANGE_STATUS(change) (pthread_mutex_lock(&status_lock), change, pthread_mutex_unlock(&status_lock))
 
@@ -70,12 +70,38 @@ void attach_after_fork(void) {
     status = (rocnb_status){0}; /* the parent's GPU cannot be used from here, so there is nothing to miss */
 }
 
+/* The SDK's exit handler, which runs after this one, unloads all code. So those who came late leave first. */
+static void dismiss_late_listeners(void) {
+    if (!usable) return;
+    int ignored;
+    for (sdk_id id = last_context + 1; sdk.context_is_valid(id, &ignored) != SDK_NO_SUCH_CONTEXT; id++)
+        switch_context(id, false);
+    old_code_announce();
+    if (sdk_had_hsa) switch_context(lasting_context, false), old_code_announce();
+}
+
+/* The SDK aborts when it unloads code before a listener that joined too late to hear of its loading. */
+static void guard_old_code(void *tables, bool somebody_joined) {
+    char path[PATH_MAX];
+    if (!usable || !known_issue("late_listener", "")) return;
+    /* A joining shows only by its replay of the tables, for which the SDK has to see their registry. */
+    if (library_mapped("librocprofiler-register.so", path))
+        dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    if (!somebody_joined) return;
+    old_code_keep_loaded(tables);
+    atexit(dismiss_late_listeners);
+}
+
 static void on_hsa(void *tables) {
     bool replayed = joining_late || status.hsa_seen;
+    guard_old_code(tables, sdk_had_hsa || status.hsa_seen);
+    /* Code that nobody listened for would come with the next load, and its image may be gone. */
+    if (sdk_had_hsa && !status.hsa_seen && usable) old_code_announce();
     CHANGE_STATUS((status.hsa_seen = true, status.hsa_started_ns = status.hsa_started_ns ?: now_ns()));
     hsa_started(tables);
-    if (adoption_start(tables)) CHANGE_STATUS(status.misses_queues = false);
+    if (old_queues_start(tables)) CHANGE_STATUS(status.misses_queues = false);
     if (status.traces_only) barriers_wrap(tables);
+    else queue_settings_wrap(tables);
     if (replayed) environment_restore_after_replay();
     else environment_restore(false), environment_admit_older_tools();
     standalone_hsa_started();
@@ -141,7 +167,7 @@ static int initialize(void *finalize, void *data) {
         CHANGE_STATUS((status.configured = true, status.traces_only = light));
         usable = true;
     }
-    last_context = sampling;
+    lasting_context = lasting, last_context = sampling;
     others_may_listen = true;
     capture_sdk_ready();
     return ready ? 0 : -1;
@@ -244,7 +270,7 @@ EXPORT int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_
     if (first && search_is_needless()) force_in(loaded, true);
     if (hsa && !instance && !sdk_had_hsa && !status.hsa_seen) {
         hsa_before_wrapping(tables[0]);
-        if (status.traces_only && known_issue("old_queues", "")) adoption_before_wrapping(tables[0]);
+        if (status.traces_only && known_issue("old_queues", "")) old_queues_before_wrapping(tables[0]);
     }
     if (hsa) keep_intercept_queues();
     int result = set_table(name, version, instance, tables, count);

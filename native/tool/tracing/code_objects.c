@@ -121,7 +121,7 @@ static void on_load(const sdk_code_object *loaded) {
                          .load_size = loaded->load_size,
                          .time_ns = now_ns(),
                          .gpu = gpu_of_agent(loaded->agent)};
-    if (loaded->storage == STORED_IN_MEMORY && loaded->memory && !adoption_is_offering_code())
+    if (loaded->storage == STORED_IN_MEMORY && loaded->memory && !old_code_is_being_offered())
         keep_image(&known, loaded->memory, loaded->memory_size);
     thread *self = capture_enter();
     pthread_mutex_lock(&lock);

@@ -95,6 +95,20 @@ _ROWS = (
         "rocnb shows them to the SDK, unless another profiler or PyTorch had loaded the SDK.",
     ),
     KnownIssue(
+        "queue_settings",
+        "ROCm 10.0.1 and later",
+        range(10400, FIRST_UNKNOWN_SDK),
+        "With a profiler loaded that can count, a new stream loses its priority and its CU mask.",
+        "rocnb sets them again.",
+    ),
+    KnownIssue(
+        "late_listener",
+        "ROCm 10.0.1 and later",
+        range(10400, 20000),
+        "If a second profiler joins after kernels were loaded, the SDK aborts when they are unloaded.",
+        "rocnb keeps those kernels loaded, and stops the later profiler first at exit.",
+    ),
+    KnownIssue(
         "barrier_deadlock",
         "ROCm 7.14 to 10.1",
         range(FIRST_SDK_TO_JOIN_LATE, 10402),

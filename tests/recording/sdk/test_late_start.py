@@ -24,6 +24,8 @@ from tests.recording.gpu_programs import NOTHING, assert_sound, captured, codes,
 from tests.standin import ANYTIME, LATEST, build
 from tests.standin.fixtures import REAL, Rocm
 
+pytestmark = pytest.mark.slow
+
 RELU = "relu(float*)"
 only_real = pytest.mark.parametrize("late", [REAL], indirect=True)
 
@@ -49,9 +51,23 @@ def load_extension():
     return printed.getvalue()
 
 
-def with_other_profilers(rocm, program):
+def load_from_mapping():
+    """A module, the memory that it was loaded from, and its kernel."""
+    code, symbols = hip._compiled("__global__ void gone() {}", ["gone"], [])
+    image = mmap.mmap(-1, len(code))
+    image.write(hip.ffi.buffer(code))
+    with hip.ffi.from_buffer(image) as address:
+        module = hip._made("hipModuleLoadData", address)
+    return module, image, hip.Kernel(hip._made("hipModuleGetFunction", module, symbols["gone"]))
+
+
+def unload(module):
+    assert native("amdhip64").hipModuleUnload(ctypes.c_void_p(int(hip.ffi.cast("size_t", module)))) == 0
+
+
+def with_other_profilers(rocm, program, **variables):
     # A framework that forces itself on the SDK makes it log a warning, with or without rocnb.
-    return rocm.run(program, **rocm.frameworks(), ROCPROFILER_LOG_LEVEL="error")
+    return rocm.run(program, **rocm.frameworks(), ROCPROFILER_LOG_LEVEL="error", **variables)
 
 
 def test_old_streams_kernels_and_graphs_are_traced(late):
@@ -90,12 +106,7 @@ def test_old_streams_kernels_and_graphs_are_traced(late):
 
 def test_code_whose_image_is_gone_is_named_and_not_read(late):
     def program():
-        code, symbols = hip._compiled("__global__ void gone() {}", ["gone"], [])
-        image = mmap.mmap(-1, len(code))
-        image.write(hip.ffi.buffer(code))
-        with hip.ffi.from_buffer(image) as address:
-            module = hip._made("hipModuleLoadData", address)
-        gone = hip.Kernel(hip._made("hipModuleGetFunction", module, symbols["gone"]))
+        module, image, gone = load_from_mapping()
         gone(1, 64)
         hip.synchronize()
         image.close()
@@ -105,7 +116,7 @@ def test_code_whose_image_is_gone_is_named_and_not_read(late):
         assert list(p.dispatches.kernel) == ["gone()"]
         with pytest.raises(rocnb.Error, match="code"):
             p.isa("gone")
-        assert native("amdhip64").hipModuleUnload(ctypes.c_void_p(int(hip.ffi.cast("size_t", module)))) == 0
+        unload(module)
 
     late.run(program)
 
@@ -292,3 +303,25 @@ def test_a_profiler_that_joins_afterwards_disturbs_nothing(anytime, rocnb_is_lat
             assert len(captured(3, counters="SQ_WAVES").counters) == 3
 
     with_other_profilers(anytime, program)
+
+
+@pytest.mark.parametrize("ending", ["unload", "exit"])
+@pytest.mark.parametrize("first", ["rocnb", "other", "other that ignores code"])
+def test_code_from_before_the_second_profiler_can_be_unloaded(anytime, first, ending):
+    def program():
+        jax = import_module("jax")
+        rocnb.setup() if first == "rocnb" else jax.use_gpu()
+        module, image, gone = load_from_mapping()
+        gone(1, 64)
+        hip.synchronize()
+        image.close()
+        jax.use_gpu() if first == "rocnb" else rocnb.setup()
+        with rocnb.capture() as p:
+            hip.compile("__global__ void fresh() {}", ["fresh"])["fresh"](1, 64)
+            gone(2, 64)
+        assert_sound(p, {1: 1, 2: 1})
+        assert list(p.dispatches.kernel) == ["fresh()", "gone()"]
+        if ending == "unload":
+            unload(module)
+
+    with_other_profilers(anytime, program, **({"OTHER_TOOL_IGNORES_CODE": 1} if "ignores" in first else {}))

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 
 import pytest
 
@@ -9,7 +10,7 @@ import rocnb
 from rocnb.demo import hip
 from rocnb.recording.sdk import runtimes
 from tests.recording.gpu_programs import assert_sound, captured, launch, launches, native, warm_up
-from tests.standin import NEWER_MINOR
+from tests.standin import ANYTIME, NEWER_MINOR
 
 LARGE = 4 << 20  # HIP copies less with a kernel.
 OFF = {"ROCNB_WORKAROUNDS": 0}
@@ -54,11 +55,29 @@ def test_later_queues_get_events_although_the_sdk_takes_all_that_it_can(standin)
         warm_up()
         for _ in range(4):
             launch(stream=hip.Stream())
-        assert native("hsa-runtime64").hsa_amd_queue_create(0, None, 3) == 0
+        assert native("hsa-runtime64").hsa_amd_queue_create(0, ctypes.create_string_buffer(3 * 96), 3) == 0
         return native("hsa-runtime64").standin_polled_signals()
 
     assert standin.run(program) == 0
     assert standin.run(program, **OFF) > 0
+
+
+@on(ANYTIME)
+def test_a_queue_keeps_the_priority_and_cu_mask_that_it_was_made_with(standin):
+    high, two_cus = 2, 0b11
+
+    def program():
+        warm_up()
+        hsa, mask = native("hsa-runtime64"), ctypes.c_uint32(two_cus)
+        # hsa_amd_queue_create_desc_t: version, bytes, priority, the mask and its length in bits.
+        packed = struct.pack("I4xII24xP8xI36x", 1, 4096, high, ctypes.addressof(mask), 32)
+        description = ctypes.create_string_buffer(packed)
+        assert hsa.hsa_amd_queue_create(0, description, 1) == 0
+        queue = ctypes.c_void_p.from_buffer(description, 32)
+        return hsa.standin_queue_priority(queue), hsa.standin_queue_cu_mask(queue)
+
+    assert standin.run(program) == (high, two_cus)
+    assert standin.run(program, **OFF, ROCPROFILER_QUEUE_INTERPOSITION=0) == (1, -1)
 
 
 def restart_hsa():

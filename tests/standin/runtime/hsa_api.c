@@ -41,6 +41,7 @@ static int create_queue(uint64_t agent, uint32_t size, uint32_t type UNUSED, voi
     struct ring *ring = &rings[ring_count++];
     ring->queue =
         (hsa_queue){.packets = calloc(size, 64), .doorbell = (uintptr_t)ring, .size = size, .agent = agent};
+    ring->queue.priority = 1, ring->queue.cu_mask = UINT32_MAX;
     for (uint32_t i = 0; i < size; i++) ring->queue.packets[i].header = INVALID_PACKET;
     uint64_t signal;
     create_signal(0, 0, NULL, 0, &signal);
@@ -49,8 +50,24 @@ static int create_queue(uint64_t agent, uint32_t size, uint32_t type UNUSED, voi
     return 0;
 }
 
-static int create_queues(uint64_t agent, void *descriptions UNUSED, uint32_t count) {
-    for (hsa_queue *queue; count--;) create_queue(agent, RING_PACKETS, 0, NULL, NULL, 0, 0, &queue);
+EXPORT int hsa_amd_queue_set_priority(hsa_queue *queue, uint32_t priority) {
+    return queue->priority = priority, 0;
+}
+
+EXPORT int standin_queue_priority(hsa_queue *queue) { return (int)queue->priority; }
+
+EXPORT int hsa_amd_queue_cu_set_mask(hsa_queue *queue, uint32_t bits, const uint32_t *mask) {
+    return queue->cu_mask = bits ? *mask : UINT32_MAX, 0;
+}
+
+EXPORT int standin_queue_cu_mask(hsa_queue *queue) { return (int)queue->cu_mask; }
+
+static int create_queues(uint64_t agent, struct queue_description *descriptions, uint32_t count) {
+    for (struct queue_description *it = descriptions; it < descriptions + count; it++) {
+        create_queue(agent, RING_PACKETS, 0, NULL, NULL, 0, 0, &it->queue);
+        hsa_amd_queue_set_priority(it->queue, it->priority);
+        hsa_amd_queue_cu_set_mask(it->queue, it->cu_mask_bits, it->cu_mask);
+    }
     return 0;
 }
 
@@ -129,6 +146,16 @@ EXPORT int hsa_executable_get_info(struct executable *executable UNUSED, int att
 
 EXPORT int hsa_amd_queue_get_info(hsa_queue *queue, int attribute, uint64_t *agent) {
     return attribute ? 0x1001 : (*agent = queue->agent, 0);
+}
+
+/* Only for one that stays empty. */
+EXPORT int hsa_executable_create_alt(int profile UNUSED, int rounding UNUSED, const char *options UNUSED,
+                                     struct executable **executable) {
+    return *executable = calloc(1, sizeof **executable), 0;
+}
+
+EXPORT int hsa_executable_freeze(struct executable *executable, const char *options) {
+    return core.executable_freeze(executable, options);
 }
 
 EXPORT struct executable *gpu_load(struct code *code, int device) {

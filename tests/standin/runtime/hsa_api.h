@@ -18,7 +18,16 @@ typedef struct {
     uint32_t size, reserved;
     uint64_t agent;
     atomic_bool is_followed; /* the SDK's: it saw the queue being made */
+    uint32_t priority, cu_mask;
 } hsa_queue;
+
+struct queue_description {
+    uint32_t version_to_size[3], priority;
+    void *callback, *data;
+    hsa_queue *queue;
+    const uint32_t *cu_mask;
+    uint32_t type, private_bytes, cu_mask_bits, rest[9];
+};
 
 struct executable {
     struct code *code;
@@ -65,7 +74,7 @@ struct amd_api {
     void *functions_0_to_32[33];
     int (*signal_create)(int64_t, uint32_t, const void *, uint64_t, uint64_t *);
     void *functions_34_to_85[52];
-    int (*queue_create)(uint64_t agent, void *descriptions,
+    int (*queue_create)(uint64_t agent, struct queue_description *,
                         uint32_t count); /* the table ends before it until 1.3.2 */
 };
 

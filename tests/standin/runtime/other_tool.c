@@ -1,5 +1,6 @@
-/* Somebody else's profiler, which counts dispatches and listens to HIP's calls. If EXPORTED it waits to be
- * found, as Kineto and rocprofv3 do; otherwise it forces itself in when loaded, as JAX and Proton do. */
+/* Somebody else's profiler, which counts dispatches and listens to HIP's calls and to loads of code. If
+ * EXPORTED it waits to be found, as Kineto and rocprofv3 do; otherwise it forces itself in when loaded, as
+ * JAX and Proton do. */
 #include "common.h"
 
 int rocprofiler_force_configure(void *);
@@ -26,6 +27,10 @@ static int initialize(void *finalize UNUSED, void *data UNUSED) {
                                                    NULL);
     rocprofiler_configure_callback_tracing_service(context, CALLBACK_TRACING_HIP_RUNTIME_API, NULL, 0, ignore,
                                                    NULL);
+    static const int symbols = CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER;
+    if (!getenv("OTHER_TOOL_IGNORES_CODE"))
+        rocprofiler_configure_callback_tracing_service(context, CALLBACK_TRACING_CODE_OBJECT, &symbols, 1,
+                                                       ignore, NULL);
     return rocprofiler_start_context(context);
 }
 

@@ -7,11 +7,12 @@
 struct loaded {
     struct code *code;
     int device;
-    uint64_t image, image_size;
+    uint64_t image, image_size, heard_by;
     LIST_ENTRY(loaded) link;
 };
 
 static LIST_HEAD(, loaded) all_loaded;
+static uint64_t listening; /* at the last load that anybody heard, a bit for each context */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void announce(const struct loaded *loaded, int phase) {
@@ -53,6 +54,21 @@ static void announce(const struct loaded *loaded, int phase) {
     if (phase == CALLBACK_PHASE_UNLOAD) call_back(&audience, CODE_OBJECT_LOAD, phase, &object);
 }
 
+static void announce_unheard(void) {
+    struct audience audience;
+    if (!gather(&audience, CALLBACK_TRACING_CODE_OBJECT, ANY_OPERATION)) return;
+    listening = 0;
+    for (int i = 0; i < audience.size; i++) listening |= 1ull << audience.listeners[i].context->id % 64;
+    struct loaded *it;
+    LIST_FOREACH(it, &all_loaded, link)
+        if (!it->heard_by) it->heard_by = listening, announce(it, CALLBACK_PHASE_LOAD);
+}
+
+void empty_load_hook(void) {
+    HOLD(mutex);
+    announce_unheard();
+}
+
 void load_hook(struct code *code, int device, uint64_t image, uint64_t image_size) {
     static uint64_t last_object, last_kernel;
     struct loaded *new = malloc(sizeof *new);
@@ -62,10 +78,12 @@ void load_hook(struct code *code, int device, uint64_t image, uint64_t image_siz
     code->traced_id[device] = ++last_object;
     for (size_t i = 0; i < code->kernel_count; i++) code->kernels[i].traced_id[device] = ++last_kernel;
     note_code_load(device);
-    announce(new, CALLBACK_PHASE_LOAD);
+    announce_unheard();
 }
 
 static void unload(struct loaded *loaded) {
+    if (loaded->heard_by && listening & ~loaded->heard_by)
+        die("code was unloaded before a tool that did not hear of its load");
     announce(loaded, CALLBACK_PHASE_UNLOAD);
     LIST_REMOVE(loaded, link);
     free(loaded);

@@ -20,6 +20,13 @@ static int create_queue(uint64_t agent, uint32_t size, uint32_t type, void *call
     return status;
 }
 
+static int create_queues(uint64_t agent, struct queue_description *descriptions, uint32_t count) {
+    int status = amd.queue_create(agent, descriptions, count);
+    for (uint32_t i = 0; i < count && !has_light_queues; i++)
+        create_queue(agent, RING_PACKETS, 0, NULL, NULL, 0, 0, &descriptions[i].queue);
+    return status;
+}
+
 static uint64_t add_write_index(hsa_queue *queue, uint64_t count) {
     return core.queue_add_write_index(queue, count);
 }
@@ -27,6 +34,7 @@ static uint64_t add_write_index(hsa_queue *queue, uint64_t count) {
 static int freeze(struct executable *executable, const char *options) {
     int status = core.executable_freeze(executable, options);
     if (status) return status;
+    if (!executable->code) return empty_load_hook(), 0;
     uint64_t image, bytes;
     loader.get_code_info(executable, 5, &image);
     loader.get_code_info(executable, 6, &bytes);
@@ -46,6 +54,7 @@ void wrap_hsa(struct hsa_api *api) {
     amd = *api->amd;
     core.get_extension_table(0x201, 1, sizeof loader, &loader);
     api->core->queue_create = create_queue;
+    if (SDK_VERSION / 100 == 104) api->amd->queue_create = create_queues;
     api->core->executable_freeze = freeze;
     api->core->executable_destroy = destroy_executable;
     if (has_light_queues) api->core->queue_add_write_index = add_write_index;

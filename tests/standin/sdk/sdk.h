@@ -90,7 +90,7 @@ void enter_hook(struct call *), leave_hook(struct call *);
 void enqueue_hook(struct work *), scheduled_hook(struct work *), complete_hook(struct work *);
 void allocate_hook(int operation, int device, void *address, size_t bytes);
 void load_hook(struct code *, int device, uint64_t image, uint64_t image_size);
-void unload_hook(struct code *, int device), unload_everything(void);
+void unload_hook(struct code *, int device), unload_everything(void), empty_load_hook(void);
 
 /* agents.c: the hidden GPU comes first, so that no GPU's position is its HIP number. */
 #define AGENT_OF(device) ((device) == HOST ? FIRST_AGENT : FIRST_AGENT + 2u + (device))
