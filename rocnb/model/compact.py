@@ -98,7 +98,7 @@ class CompactColumn:
 
 def compacted(column: Any) -> Any:
     """A `CompactColumn` if it is long and can be one, and otherwise the column itself."""
-    if is_long(len(column)) and isinstance(column, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+    if isinstance(column, pd.arrays.IntegerArray | pd.arrays.BooleanArray) and is_long(len(column)):
         return _compacted.get(id(column)) or CompactColumn(column)
     return column
 

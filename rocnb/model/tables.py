@@ -60,11 +60,16 @@ class Tables:
         data: Mapping[str, pd.DataFrame | Loader] | None = None,
         meta: Meta | None = None,
         notices: Iterable[Notice] | Callable[[Tables], Iterable[Notice]] = (),
+        compact: bool = False,
     ) -> None:
-        """Absent tables are empty and absent columns missing. `duration_ns` is derived if absent."""
+        """Absent tables are empty and absent columns missing. `duration_ns` is derived if absent.
+
+        `compact` spends time to keep long columns in less memory, here and in each `replace` of these.
+        """
+        self._compact = compact
         self.meta = meta or Meta()
         self._notices = notices if callable(notices) else list(notices)
-        self._stores = {name: _Store(name, source) for name, source in (data or {}).items()}
+        self._stores = {name: _Store(name, source, compact) for name, source in (data or {}).items()}
 
     @cached_property
     def notices(self) -> list[Notice]:
@@ -117,16 +122,19 @@ class Tables:
         """A copy with other tables or another `meta`, and with `notices` added. Nothing is read yet."""
         added = notices if callable(notices) else list(notices)
         copy = Tables(
-            data, meta or self.meta, lambda own: [*self.notices, *(added(own) if callable(added) else added)]
+            data,
+            meta or self.meta,
+            lambda own: [*self.notices, *(added(own) if callable(added) else added)],
+            self._compact,
         )
         copy._stores = self._stores | copy._stores
         return copy
 
     def in_memory(self, by_column: bool = False) -> Tables:
-        """With everything read, and nothing kept of its source. `by_column` takes less memory meanwhile."""
+        """With everything read, and nothing kept of its source. `by_column` also makes it compact."""
         for store in self._stores.values():
             store.read_all(by_column)
-        copy = Tables(None, self.meta, self.notices)
+        copy = Tables(None, self.meta, self.notices, self._compact or by_column)
         copy._stores = self._stores
         return copy
 
@@ -150,7 +158,8 @@ class Tables:
 class _Store:
     """One table's columns, as far as they have been read."""
 
-    def __init__(self, name: str, source: pd.DataFrame | Loader | None) -> None:
+    def __init__(self, name: str, source: pd.DataFrame | Loader | None, compact: bool = False) -> None:
+        self._compact = compact
         self._name, self._schema, self._source = name, SCHEMA[name].columns, source
         self._read: dict[str, Any] = {}
         self._lacking: dict[str, Any] = {}
@@ -175,6 +184,8 @@ class _Store:
         if not by_column or not is_long(self.rows()):
             self._load(None)
             return
+        self._compact = True
+        self._read = {name: self._kept(name, column) for name, column in self._read.items()}
         for name in self._schema:
             self._load(self._unread([name]))
         self._source, self._lacking = None, {}
@@ -191,7 +202,7 @@ class _Store:
         return self._read[name] if name in self._read else self._lacking[name]
 
     def _kept(self, name: str, column: Any) -> Any:
-        return column if name in _SHARED_TIMES else compacted(column)
+        return compacted(column) if self._compact and name not in _SHARED_TIMES else column
 
     def _check(self, columns: Iterable[str]) -> None:
         if unknown := [name for name in columns if name not in self._schema]:

@@ -48,7 +48,8 @@ def answers(profile):
 @pytest.mark.parametrize("name", ["synthetic", "tour", "counted", "sampled", "job"])
 def test_the_size_of_a_block_changes_no_answer(name, monkeypatch):
     def profile():
-        return rocnb.Profile(synthetic(1500).settled()) if name == "synthetic" else demo.recording(name)
+        tables = synthetic(1500) if name == "synthetic" else demo.recording(name).tables
+        return rocnb.Profile(tables.settled())
 
     whole = answers(profile())
     monkeypatch.setattr(compact, "BLOCK_ROWS", 7)

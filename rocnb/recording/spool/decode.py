@@ -104,7 +104,7 @@ def _read(spool: Spool, manifest: dict[str, Any], recovering: bool, builds: Buil
         meta = replace(
             meta, gpu_traced=meta.gpu_traced and seen, details={**meta.details, "work_missing": True}
         )
-    tables = Tables(data | builds.loaders(spool, data, files), meta)
+    tables = Tables(data | builds.loaders(spool, data, files), meta, compact=True)
     for operators in manifest.get("operators", ()) if is_main else ():
         tables = with_operators(tables, operators, header.pid)
     tables = with_graph_origins(tables, spool.records["GRAPH_CALL"], header.pid)
