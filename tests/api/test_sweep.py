@@ -10,6 +10,8 @@ from rocnb.demo import hip
 from tests.magics.notebook import notebook
 from tests.recording.gpu_programs import launch, native, warm_up
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_configuration_gets_its_own_gpu_time_rates_and_resources(rocm):
     def program():

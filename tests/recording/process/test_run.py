@@ -11,6 +11,8 @@ import rocnb
 from tests.needs import lacking
 from tests.recording.programs import ROCNB, codes, launching, script
 
+pytestmark = pytest.mark.slow
+
 RANGES_FROM_C = """
 #include <dlfcn.h>
 int roctxRangePushA(const char *), roctxRangePop(void);
