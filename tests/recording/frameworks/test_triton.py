@@ -50,6 +50,7 @@ def test_their_waves_are_counted(kernel):
 
 
 def test_their_launches_are_named(kernel):
+    kernel.run(WIDE)  # Triton imports PyTorch at its first launch.
     profile, _ = kernel.profile(f"{WIDE}\n{WIDE}", "--ops")
     assert profile.ranges.query("kind == 'triton'")["name"].tolist() == ["double"] * 2
     assert profile.notices == []
